@@ -1,0 +1,1 @@
+"""Gymnasium environments and search problems. Imports neither torch nor Ray."""

@@ -1,0 +1,146 @@
+"""Cities and the distances between them; and the reader of a table of cities."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from seqrl_envs.numerals import is_missing, is_number
+from seqrl_envs.sheet import Sheet, column_key, parse_sheet
+
+Array = NDArray[np.float64]
+
+MIN_CITIES = 3
+MAX_CITIES = 2000
+MAX_MAGNITUDE = 1e15
+"""The largest coordinate or distance. Beyond it, float64 can't tell whole numbers apart."""
+EARTH_RADIUS_KM = 6371.0088
+
+_X = ("x", "xcoord", "xcoordinate", "coordx", "xpos", "posx", "xkm", "xm", "easting")
+_Y = ("y", "ycoord", "ycoordinate", "coordy", "ypos", "posy", "ykm", "ym", "northing")
+_LATITUDE = ("latitude", "lat", "latitud", "latdeg", "latitudedeg", "breitengrad", "breite")
+_LONGITUDE = (
+    *("longitude", "lon", "lng", "long", "longitud", "londeg", "longitudedeg"),
+    *("langengrad", "lange"),
+)
+_NAME = ("name", "city", "cityname", "town", "place", "label", "location", "stop", "address")
+
+
+class Cities(NamedTuple):
+    distances: Array
+    coordinates: Array | None
+    names: tuple[str, ...] | None = None
+
+
+def count_fault(cities: int) -> str | None:
+    """Why a problem can't have this many cities, if it can't."""
+    if cities > MAX_CITIES:
+        return f"{cities:,} cities are more than the limit of {MAX_CITIES:,}"
+    if cities < MIN_CITIES:
+        return f"a tour needs at least {MIN_CITIES} cities, not {cities}"
+    return None
+
+
+def squared_distances(points: Array) -> Array:
+    """(n, 2) -> (n, n)"""
+    x, y = points.T
+    return (x[:, None] - x) ** 2 + (y[:, None] - y) ** 2
+
+
+def on_plane(points: Array, names: tuple[str, ...] | None = None) -> Cities:
+    return Cities(np.sqrt(squared_distances(points)), points, names)
+
+
+def on_earth(points: Array, names: tuple[str, ...] | None = None) -> Cities:
+    """Great-circle kilometres between (longitude, latitude) points, by the haversine formula."""
+    lon, lat = np.radians(points).T
+    north = np.sin((lat[:, None] - lat) / 2) ** 2
+    east = np.sin((lon[:, None] - lon) / 2) ** 2 * np.outer(np.cos(lat), np.cos(lat))
+    return Cities(
+        2 * EARTH_RADIUS_KM * np.arcsin(np.sqrt(np.minimum(north + east, 1))), points, names
+    )
+
+
+def parse_cities(text: str, source: str) -> Cities:
+    """Read a table of x and y, or of latitude and longitude, with optional names."""
+    sheet = parse_sheet(text, source, is_header=_is_header)
+    if len(sheet.rows) > MAX_CITIES:
+        raise sheet.error(sheet.rows[MAX_CITIES].line, str(count_fault(len(sheet.rows))))
+    lon, lat = sheet.column(*_LONGITUDE), sheet.column(*_LATITUDE)
+    if lon is not None and lat is not None:
+        degrees = [_degrees(sheet, lon, "EW", limit=360), _degrees(sheet, lat, "NS", limit=90)]
+        cities = on_earth(np.column_stack(degrees), _names(sheet, (lon, lat)))
+    else:
+        columns = _plane_columns(sheet)
+        points = [
+            _within(sheet, column, sheet.numbers(column), MAX_MAGNITUDE) for column in columns
+        ]
+        cities = on_plane(np.column_stack(points), _names(sheet, columns))
+    if fault := count_fault(len(sheet.rows)):
+        raise sheet.error(sheet.rows[-1].line, fault)
+    return cities
+
+
+def _is_header(keys: Sequence[str]) -> bool:
+    names = set(keys)
+    pairs = ((_X, _Y), (_LONGITUDE, _LATITUDE))
+    return any(names.intersection(first) and names.intersection(second) for first, second in pairs)
+
+
+def _plane_columns(sheet: Sheet) -> Sequence[int]:
+    x, y = sheet.column(*_X), sheet.column(*_Y)
+    if x is not None and y is not None:
+        return x, y
+    numeric = [column for column in range(sheet.width) if _is_numeric(sheet.texts(column))]
+    if len(numeric) == 3 and _counts_rows(sheet.texts(numeric[0])):
+        numeric = numeric[1:]
+    line = (sheet.header or sheet.rows[0]).line
+    remedy = "head the two columns x and y, or latitude and longitude"
+    if len(numeric) != 2:
+        raise sheet.error(
+            line,
+            f"this is not a TSPLIB file, and as a table it has {len(numeric)} columns of numbers, "
+            f"not 2; {remedy}",
+        )
+    # Taking degrees for a plane would give wrong lengths without a word.
+    keys = [column_key(sheet.header.cell(column)) for column in numeric] if sheet.header else []
+    if any(re.search("lat|lon|lng", key) for key in keys):
+        raise sheet.error(line, f"the columns may or may not hold degrees; {remedy}")
+    return numeric
+
+
+def _is_numeric(texts: list[str]) -> bool:
+    filled = [text for text in texts if not is_missing(text)]
+    return sum(map(is_number, filled)) > len(filled) / 2
+
+
+def _counts_rows(texts: list[str]) -> bool:
+    return any(texts == [str(first + i) for i in range(len(texts))] for first in (0, 1))
+
+
+def _degrees(sheet: Sheet, column: int, hemispheres: str, limit: float) -> Array:
+    """Decimal degrees, signed or followed by the letter of their hemisphere."""
+    texts = sheet.texts(column)
+    signs = np.array([-1 if text.endswith(hemispheres[1]) else 1 for text in texts])
+    # No angle reaches a thousand, so a comma can only be a decimal mark.
+    plain = [re.sub(rf"(?<=[\d°]) ?[{hemispheres}]$", "", t).replace(",", ".") for t in texts]
+    values = sheet.with_texts(column, plain).numbers(column, decimal=".")
+    return _within(sheet, column, signs * values, limit)
+
+
+def _within(sheet: Sheet, column: int, values: Array, limit: float) -> Array:
+    for row, value in zip(sheet.rows, values, strict=True):
+        if abs(value) > limit:
+            cause = f"{sheet.label(column)} has {value:g}, outside -{limit:g} to {limit:g}"
+            raise sheet.error(row.line, cause)
+    return values
+
+
+def _names(sheet: Sheet, coordinates: Sequence[int]) -> tuple[str, ...] | None:
+    others = (c for c in range(sheet.width) if c not in coordinates)
+    worded = (c for c in others if any(sheet.texts(c)) and not _is_numeric(sheet.texts(c)))
+    keys = [column_key(cell) for cell in sheet.header.cells] if sheet.header else []
+    column = next((keys.index(name) for name in _NAME if name in keys), next(worded, None))
+    return None if column is None else tuple(" ".join(t.split()) for t in sheet.texts(column))

@@ -1,5 +1,6 @@
 """A search problem: a space of integer sequences, and a function that scores them."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -151,12 +152,20 @@ class Problem:
             raise InputError(f"{what} {padded} repeats a value, so it is not a permutation")
 
     def space_size(self) -> int:
-        """How many trimmed sequences there are, before validity and canonical form."""
+        """How many sequences `all_sequences` gives."""
         if self.is_permutation:
             return math.factorial(self.length)
         if self.terminator is None:
             return math.prod(self.values)
         return sum(math.prod(n - 1 for n in self.values[:end]) for end in range(self.length + 1))
+
+    def all_sequences(self) -> Iterable[Sequence[int]]:
+        """Every trimmed sequence, including any that are invalid or equivalent to another."""
+        if self.is_permutation:
+            return itertools.permutations(range(self.length))
+        choices = [[v for v in range(n) if v != self.terminator] for n in self.values]
+        ends = [self.length] if self.terminator is None else range(self.length + 1)
+        return itertools.chain.from_iterable(itertools.product(*choices[:end]) for end in ends)
 
     def fingerprint(self) -> str:
         """A digest that is the same in every process, and differs for another problem."""

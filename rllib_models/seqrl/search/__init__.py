@@ -1,0 +1,1 @@
+"""Searching a costly objective: who proposes sequences, and the record of their scores."""

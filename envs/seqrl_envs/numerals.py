@@ -46,8 +46,10 @@ def parse_number(text: str, decimal: DecimalMark, *, magnitudes: bool = False) -
     return sign * value * _MAGNITUDES[dressed["magnitude"].upper()]
 
 
-def is_number(text: str) -> bool:
-    return any(parse_number(text, mark) is not None for mark in DECIMAL_MARKS)
+def is_number(text: str, *, magnitudes: bool = False) -> bool:
+    return any(
+        parse_number(text, mark, magnitudes=magnitudes) is not None for mark in DECIMAL_MARKS
+    )
 
 
 def is_missing(text: str) -> bool:

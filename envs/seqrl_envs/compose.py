@@ -59,7 +59,7 @@ def random_sequences(problem: Problem, count: int, rng: np.random.Generator) -> 
 
 
 class ComposeEnv(gym.Env[Sequences, Sequences]):
-    """Edit a sequence `edits` times. The observation is the sequence; the action, (position, value).
+    """Edit a sequence `edits` times. It is the observation, and an action is (position, value).
 
     The reward is the gain in score, so an episode's return is what it gained on its start. An
     edit that gives an invalid sequence, or a value too large for its position, changes nothing.

@@ -43,8 +43,8 @@ def read_dates(texts: Sequence[str], order: DateOrder) -> Dates:
     text gives an offset.
     """
     moments = [_moment(text, order) for text in texts]
-    distinct = {moment.wall_clock for moment in moments if moment}
-    if len({clock.date() for clock in distinct}) == len(distinct):
+    distinct = {moment for moment in moments if moment}
+    if len({moment.wall_clock.date() for moment in distinct}) == len(distinct):
         return np.array([m and m.wall_clock.date() for m in moments], dtype="datetime64[D]")
     return np.array([m and m.wall_clock - m.east_of_utc for m in moments], dtype="datetime64[s]")
 
@@ -96,7 +96,7 @@ def _parse(text: str, order: DateOrder) -> _Moment:
     if compact := re.fullmatch(r"((?:19|20)\d{6})(?:[ T]?(\d\d)(\d\d)(\d\d)?Z?)?", text):
         day, hour, minute, second = compact.groups("00")
         return _Moment(datetime.fromisoformat(f"{day}T{hour}:{minute}:{second}"))
-    if re.fullmatch(r"\d{5,}([.,]\d+)?|\d{1,3}(,\d{3})+", text):
+    if re.fullmatch(r"\d{5,}([.,]\d+)?|\d{1,3}([.,\s]\d{3}){3,}", text):
         return _Moment(_from_count(parse_number(text, ".") or parse_number(text, ",") or 0))
     clock = _CLOCK.search(text)
     if not clock:

@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from seqrl_envs.numerals import is_number
@@ -14,7 +14,7 @@ from seqrl_envs.textfile import line_error
 # Commas come last, because they also occur inside numbers and text.
 _SEPARATORS = ("\t", ";", "|", ",")
 _DECLARED_SEPARATOR = re.compile(r'"?sep=(.)"?[,;\t]*$', re.IGNORECASE | re.MULTILINE)
-_QUOTE_AFTER_SEPARATOR = re.compile(r'[,;|\t]"')
+_QUOTE_AT_AN_EDGE = re.compile(r'[,;|\t]"|"[,;|\t]|"$')
 _SAMPLE_ROWS = 200
 
 
@@ -84,20 +84,26 @@ def _is_spaced_numbers(line: str) -> bool:
 def _evenness(text: str, separator: str) -> float:
     """The share of rows that this separator splits cleanly into the same number of cells."""
     rows = list(islice(_rows(text, separator), _SAMPLE_ROWS))
-    widths = Counter(len(row.cells) for row in rows if _is_split_cleanly(row, separator))
+    clean = (row for row in rows if not any(map(_has_stray_quote, row.cells)))
+    widths = Counter(len(row.cells) for row in clean if len(row.cells) > 1)
     return max(widths.values()) / len(rows) if widths else 0.0
 
 
-def _is_split_cleanly(row: Row, separator: str) -> bool:
-    if len(row.cells) < 2:
-        return False
-    return separator == "," or not _QUOTE_AFTER_SEPARATOR.search(row.cells[0])
+def _has_stray_quote(cell: str) -> bool:
+    """Whether this looks like half of a quoted cell, cut by the wrong separator."""
+    return cell.count('"') % 2 == 1 and _QUOTE_AT_AN_EDGE.search(cell) is not None
 
 
 def _check_quotes_close(text: str, separator: str, rows: list[Row], source: str) -> None:
-    """A quote left open swallows the rest of the file, and so any line that is added to it."""
-    if not rows or '"' not in text:
-        return
-    last_row = text.split("\n", rows[-1].line - 1)[-1]
-    if len(list(_rows(last_row + "\nend", separator))) == 1:
-        raise line_error(source, rows[-1].line, "a quote opens here and never closes")
+    """A quote left open would swallow the rows below it without a word."""
+    lines = io.StringIO(text).readlines()
+    for row in rows:
+        if row is not rows[-1] and not any("\n" in cell for cell in row.cells):
+            continue
+        below = chain((lines[index] for index in range(row.line - 1, len(lines))), "\n")
+        reader = csv.reader(below, delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            next(reader)
+        except csv.Error:
+            if reader.line_num > 1:
+                raise line_error(source, row.line, "a quote opens here and isn't closed") from None

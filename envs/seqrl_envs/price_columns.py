@@ -41,7 +41,7 @@ class Columns(NamedTuple):
     low: int | None = None
     volume: int | None = None
     traded_close: int | None = None
-    """The close that high and low belong with, where `close` is another, such as an adjusted one."""
+    """The close that high and low belong with, where `close` is an adjusted one."""
 
 
 def is_header(keys: Sequence[str]) -> bool:
@@ -97,7 +97,7 @@ def _first(columns: list[int]) -> int | None:
 
 
 def _named(sheet: Sheet, names: Sequence[str], word: str) -> list[int]:
-    """The columns with one of these names; failing that, the one like `AAPL.Close` or `4. close`."""
+    """The columns with one of these names; or else one like `AAPL.Close` or `4. close`."""
     exact = [column for name in names if (column := sheet.column(name)) is not None]
     if exact or not sheet.header:
         return exact
@@ -160,8 +160,10 @@ def _by_position(sheet: Sheet, numeric: list[int]) -> tuple[int | None, ...]:
         return None, None, None, None
     volumes = numeric[4:]
     # Yahoo puts the adjusted close, which moves in step with the close, before the volume.
-    if len(volumes) > 1 and np.median(np.abs(np.diff(rest[0] / close, prepend=1))) < 1e-3:
-        volumes = volumes[1:]
+    if len(volumes) > 1:
+        in_step = np.abs(np.diff(np.log(np.abs(rest[0] / close)))) < 1e-3
+        if in_step.sum() > len(in_step) / 2:
+            volumes = volumes[1:]
     return numeric[3], numeric[1], numeric[2], _first(volumes)
 
 

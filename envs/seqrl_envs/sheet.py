@@ -198,7 +198,10 @@ def _without_remarks(rows: list[Row]) -> list[Row]:
     rows = [row for row in rows if not _is_comment(row)]
     while len(rows) > 1:
         first, *others = rows[-1].filled
-        is_note = not others and first[0].isalpha() and (" " in first or ":" in first)
+        # A lone name may be a row that lost its numbers; a note is set apart, or reads like one.
+        apart = rows[-1].line - rows[-2].line > rows[1].line - rows[0].line
+        wordy = ":" in first or len(first.split()) > 3
+        is_note = not others and not is_number(first) and (apart or wordy)
         if not is_note and column_key(first) not in _TOTALS:
             break
         rows.pop()

@@ -102,3 +102,8 @@ def test_the_nas_benchmarks_have_their_published_optima(file, column, values, be
     problem = load_table(data_path(f"nas/{file}"), column)
     assert problem.values == values
     assert max(problem.scores.values()) == pytest.approx(best, abs=0.005)
+
+
+def test_the_score_may_come_first_and_an_option_may_be_spelled_two_ways(saved):
+    problem = load_table(saved("acc,act,n\n1.5,relu,0\n2.5,ReLU,1\n3.5,relu,2\n4.5,tanh,0\n"))
+    assert problem.scores == {(0, 0): 1.5, (0, 1): 2.5, (0, 2): 3.5, (1, 0): 4.5}

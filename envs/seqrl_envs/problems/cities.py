@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from seqrl_envs.numerals import is_missing, is_number
 from seqrl_envs.sheet import Sheet, column_key, parse_sheet
+from seqrl_envs.textfile import line_error
 
 Array = NDArray[np.float64]
 
@@ -26,6 +28,11 @@ _LONGITUDE = (
     *("langengrad", "lange"),
 )
 _NAME = ("name", "city", "cityname", "town", "place", "label", "location", "stop", "address")
+_ANGLE = re.compile(
+    r"(?P<before>[-NSEW]?) ?(?P<d>\d+(?:\.\d+)?)"
+    r"(?:[°º] ?(?:(?P<m>\d+(?:\.\d+)?)['\u2032] ?(?:(?P<s>\d+(?:\.\d+)?)[\"\u2033])?)?)?"
+    r" ?(?P<after>[NSEW]?)"
+)
 
 
 class Cities(NamedTuple):
@@ -65,6 +72,7 @@ def on_earth(points: Array, names: tuple[str, ...] | None = None) -> Cities:
 
 def parse_cities(text: str, source: str) -> Cities:
     """Read a table of x and y, or of latitude and longitude, with optional names."""
+    _refuse_a_long_table(text, source)
     sheet = parse_sheet(text, source, is_header=_is_header)
     if len(sheet.rows) > MAX_CITIES:
         raise sheet.error(sheet.rows[MAX_CITIES].line, str(count_fault(len(sheet.rows))))
@@ -81,6 +89,14 @@ def parse_cities(text: str, source: str) -> Cities:
     if fault := count_fault(len(sheet.rows)):
         raise sheet.error(sheet.rows[-1].line, fault)
     return cities
+
+
+def _refuse_a_long_table(text: str, source: str) -> None:
+    """Spare the wait for a million rows to be split into cells."""
+    lines_with_digits = re.finditer(r"[0-9].*", text)
+    if beyond := next(islice(lines_with_digits, 10 * MAX_CITIES, None), None):
+        line = text.count("\n", 0, beyond.start()) + 1
+        raise line_error(source, line, f"far more rows than the limit of {MAX_CITIES:,} cities")
 
 
 def _is_header(keys: Sequence[str]) -> bool:
@@ -121,13 +137,21 @@ def _counts_rows(texts: list[str]) -> bool:
 
 
 def _degrees(sheet: Sheet, column: int, hemispheres: str, limit: float) -> Array:
-    """Decimal degrees, signed or followed by the letter of their hemisphere."""
-    texts = sheet.texts(column)
-    signs = np.array([-1 if text.endswith(hemispheres[1]) else 1 for text in texts])
+    texts = [_decimal_degrees(text, hemispheres) for text in sheet.texts(column)]
+    values = sheet.with_texts(column, texts).numbers(column, decimal=".")
+    return _within(sheet, column, values, limit)
+
+
+def _decimal_degrees(text: str, hemispheres: str) -> str:
+    """`9,5° W` and `9°30'00"W` become `-9.5`. What isn't an angle is left for the error."""
     # No angle reaches a thousand, so a comma can only be a decimal mark.
-    plain = [re.sub(rf"(?<=[\d°]) ?[{hemispheres}]$", "", t).replace(",", ".") for t in texts]
-    values = sheet.with_texts(column, plain).numbers(column, decimal=".")
-    return _within(sheet, column, signs * values, limit)
+    text = text.replace(",", ".")
+    angle = _ANGLE.fullmatch(text)
+    if not angle or angle["before"] + angle["after"] not in ("", "-", *hemispheres):
+        return text
+    degrees, minutes, seconds = (float(angle[part] or 0) for part in ("d", "m", "s"))
+    sign = -1 if angle["before"] + angle["after"] in ("-", hemispheres[1]) else 1
+    return str(sign * (degrees + minutes / 60 + seconds / 3600))
 
 
 def _within(sheet: Sheet, column: int, values: Array, limit: float) -> Array:

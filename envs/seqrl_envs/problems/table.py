@@ -2,6 +2,8 @@
 
 import json
 import math
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +11,7 @@ from pathlib import Path
 from seqrl_envs.delimited import Row
 from seqrl_envs.errors import InputError, nearest
 from seqrl_envs.fingerprint import fingerprint
-from seqrl_envs.numerals import is_missing, is_number
+from seqrl_envs.numerals import is_number
 from seqrl_envs.problem import Goal, Problem
 from seqrl_envs.sheet import Sheet, column_key, parse_sheet
 from seqrl_envs.textfile import MEGABYTE, line_error, quoted, read_text
@@ -49,16 +51,18 @@ def load_table(
     """Read a CSV with a row for each sequence, or NAS-Bench-Macro's JSON.
 
     `choices` are the columns that make up a sequence: by default, the leading ones that tell the
-    rows apart. `column` holds the score: by default, the first numbers after the choices. A
+    rows apart. `column` holds the score: by default, the first other column of numbers. A
     sequence that has no row, or no score, is invalid.
     """
     text = read_text(path, max_bytes=MAX_BYTES)
     is_json = text.lstrip().startswith(("{", "["))
     sheet = _json_sheet(text, str(path)) if is_json else parse_sheet(text, str(path))
     scored = None if column is None else _find(sheet, column)
-    chosen = [_find(sheet, name) for name in choices] if choices else _choices(sheet, scored)
+    others = [i for i in range(sheet.width) if i != scored and not _is_index(sheet, i)]
+    chosen = [_find(sheet, name) for name in choices or ()]
+    chosen = chosen or _choices(sheet, others, has_score=scored is not None)
     if scored is None:
-        scored = _first_numbers(sheet, after=max(chosen))
+        scored = _first_numbers(sheet, (i for i in others if i not in chosen))
 
     cells = {_name(sheet, index): _cells(sheet, index) for index in chosen}
     options = {name: _options(values) for name, values in cells.items()}
@@ -129,7 +133,15 @@ def _cells(sheet: Sheet, column: int) -> Cells:
     distinct = set(texts)
     if all(text.isdecimal() for text in distinct):
         return list(map(int, texts))
-    return sheet.numbers(column).tolist() if all(map(is_number, distinct)) else texts
+    if all(map(is_number, distinct)):
+        return sheet.numbers(column).tolist()
+    # `ReLU` and `relu` are one option, under its commonest spelling.
+    spelling = {_folded(text): text for text, _ in reversed(Counter(texts).most_common())}
+    return [spelling[_folded(text)] for text in texts]
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold().rstrip(".")
 
 
 def _options(cells: Cells) -> Cells:
@@ -138,38 +150,52 @@ def _options(cells: Cells) -> Cells:
     return range(int(distinct[-1]) + 1) if set(distinct) <= set(range(10)) else distinct
 
 
-def _choices(sheet: Sheet, scored: int | None) -> list[int]:
-    """The leading columns of few values, as far as they are needed to tell the rows apart."""
-    columns = [column for column in range(sheet.width) if column != scored]
+def _is_index(sheet: Sheet, column: int) -> bool:
+    """Whether this column only names or numbers the rows."""
+    texts = sheet.texts(column)
+    if column > 0 or sheet.width < 3 or len(set(texts)) < len(texts) or _has_fractions(texts):
+        return False
+    return len(texts) > 10 or column_key(sheet.header.cell(0) if sheet.header else "") in ("", "id")
+
+
+def _has_fractions(texts: Iterable[str]) -> bool:
+    return any(("." in text or "," in text) and is_number(text) for text in texts)
+
+
+def _is_measured(sheet: Sheet, column: int) -> bool:
+    """Whether this column has too many distinct values to be a choice."""
+    distinct = set(sheet.texts(column))
+    is_varied = len(distinct) > len(sheet.rows) / 2
+    return len(distinct) > MAX_OPTIONS or (is_varied and _has_fractions(distinct))
+
+
+def _choices(sheet: Sheet, others: list[int], has_score: bool) -> list[int]:
+    """The columns of few values, from the left, as far as they are needed to tell rows apart."""
+    columns = [column for column in others if not _is_measured(sheet, column)]
+    if not has_score and columns == others:
+        columns.pop()
     chosen: list[int] = []
     keys: list[tuple[str, ...]] = [()] * len(sheet.rows)
     most_options = 0
-    for column in columns[:-1] if scored is None else columns:
+    for column in columns:
         texts = sheet.texts(column)
-        distinct = set(texts)
-        is_unique = len(distinct) == len(texts)
-        is_fractional = any(is_number(text) and {*".,"} & {*text} for text in distinct)
-        is_index = column_key(sheet.header.cell(column) if sheet.header else "") in ("", "id")
-        if not chosen and is_unique and len(columns) > 2 and (is_index or len(texts) > 10):
-            continue  # The rows' names or numbers.
-        if len(distinct) > MAX_OPTIONS or (is_fractional and len(distinct) > len(texts) / 2):
-            break
-        # In a sparse table, the last choices aren't needed, but they look like the others.
-        if len(set(keys)) == len(keys) and chosen and len(distinct) > most_options:
+        # In a sparse table the last choices aren't needed, but they look like those beside them.
+        is_alike = not chosen or (column == chosen[-1] + 1 and len(set(texts)) <= most_options)
+        if len(set(keys)) == len(keys) and not is_alike:
             break
         chosen.append(column)
         keys = [(*key, text) for key, text in zip(keys, texts, strict=True)]
-        most_options = max(most_options, len(distinct))
+        most_options = max(most_options, len(set(texts)))
     if not chosen:
         raise InputError(
-            f"{sheet.source}: expected columns of choices, each with at most {MAX_OPTIONS} "
-            "distinct values, and then a column of scores"
+            f"{sheet.source}: expected a column of scores, and columns of choices "
+            f"with at most {MAX_OPTIONS} distinct values each"
         )
     return chosen
 
 
-def _first_numbers(sheet: Sheet, after: int) -> int:
-    for column in range(after + 1, sheet.width):
-        if any(is_number(text) for text in sheet.texts(column) if not is_missing(text)):
+def _first_numbers(sheet: Sheet, columns: Iterable[int]) -> int:
+    for column in columns:
+        if any(map(is_number, sheet.texts(column))):
             return column
-    raise InputError(f"{sheet.source}: no column of scores follows the choices")
+    raise InputError(f"{sheet.source}: beside the choices, there is no column of scores")

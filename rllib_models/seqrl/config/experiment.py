@@ -1,0 +1,86 @@
+"""Every setting of one trial, as a single frozen value."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from pydantic import Field, JsonValue, ValidationError, model_validator
+
+from seqrl.config.base import Section
+from seqrl.config.keys import assign, explain, flatten
+from seqrl.config.model import ModelSettings
+from seqrl.config.tour import TourSettings
+from seqrl.config.training import (
+    A3CSettings,
+    EvaluationSettings,
+    PPOSettings,
+    QSettings,
+    TrainSettings,
+)
+from seqrl.presets import preset_settings
+from seqrl_envs.errors import InputError
+
+BUDGETS = ("steps", "seconds", "evaluations")
+
+
+class Experiment(Section):
+    """What to train, on what, and for how long. Start from `Experiment.preset`."""
+
+    algorithm: Literal["a3c", "ppo", "dqn", "soft-q"] = "ppo"
+    """The learning algorithm."""
+    problem: str | None = None
+    """What a search is over, such as `tsp`."""
+    env: str | None = None
+    """A Gymnasium id, or FILE.py:CLASS."""
+    env_args: dict[str, JsonValue] = Field(default_factory=dict)
+    """Arguments of the environment's constructor."""
+    data: str | None = None
+    """The input file: cities or prices."""
+    steps: int | None = Field(None, ge=1)
+    """The budget in environment steps. The first budget to run out ends the trial."""
+    seconds: float | None = Field(None, gt=0)
+    """The budget in seconds of training; start-up and evaluation are not counted."""
+    evaluations: int | None = Field(None, ge=1)
+    """A search's budget in scored sequences."""
+    seed: int = Field(0, ge=0, lt=2**32)
+    """The root of every random stream. A study's seeds count up from it."""
+    workers: int = Field(0, ge=0)
+    """Remote workers for each trial. With 0, the trial is one process, and repeatable."""
+    gpus: float = Field(0, ge=0, le=1)
+    """The share of a GPU for each trial's learner."""
+    model: ModelSettings = ModelSettings()
+    train: TrainSettings = TrainSettings()
+    a3c: A3CSettings = A3CSettings()
+    ppo: PPOSettings = PPOSettings()
+    q: QSettings = QSettings()
+    tour: TourSettings = TourSettings()
+    evaluation: EvaluationSettings = EvaluationSettings()
+
+    @model_validator(mode="after")
+    def _has_one_subject(self) -> Self:
+        if self.problem and self.env:
+            raise ValueError(f"a search over {self.problem} takes no env")
+        return self
+
+    @classmethod
+    def preset(cls, name: str) -> "Experiment":
+        """A named experiment; `seqrl presets` lists them."""
+        return cls().with_settings(preset_settings(name))
+
+    def with_settings(self, settings: Mapping[str, Any]) -> "Experiment":
+        """A copy with other values, given by dotted keys such as `model.context`, or nested."""
+        values = self.model_dump()
+        for key, value in settings.items():
+            assign(values, key, value, known=self.flat())
+        try:
+            return Experiment.model_validate(values)
+        except ValidationError as error:
+            raise InputError(explain(error)) from None
+
+    @property
+    def budgets(self) -> dict[str, float]:
+        """The budgets that are set."""
+        return {name: getattr(self, name) for name in BUDGETS if getattr(self, name)}
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting, by its dotted key."""
+        return flatten(self.model_dump(mode="json"))

@@ -1,0 +1,58 @@
+"""Dotted keys, and the messages for a wrong key or value."""
+
+import re
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from pydantic import ValidationError
+
+from seqrl_envs.errors import InputError, nearest
+
+OPEN_SECTION = "env_args"  # its keys are the user's own
+
+
+def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    flat = {}
+    for key, value in values.items():
+        if isinstance(value, Mapping) and prefix != f"{OPEN_SECTION}.":
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
+    return flat
+
+
+def assign(values: dict[str, Any], key: str, value: Any, known: Collection[str]) -> None:
+    """Set a dotted key, or a section's worth of them, in nested `values`."""
+    for dotted, leaf in flatten({key: value}).items():
+        section, _, name = dotted.partition(".")
+        if dotted not in known and not (section == OPEN_SECTION and name):
+            raise InputError(f"unknown setting '{dotted}'; did you mean '{_meant(dotted, known)}'?")
+        if name:
+            values[section][name] = leaf
+        else:
+            values[section] = leaf
+
+
+def _meant(key: str, known: Collection[str]) -> str:
+    """The key that `key` is a slip for, or is short for."""
+    if "." in key:
+        return nearest(key, known)
+    if key == OPEN_SECTION:
+        return f"{OPEN_SECTION}.NAME"
+    by_last_part = {full.rpartition(".")[2]: full for full in reversed(list(known))}
+    return by_last_part[nearest(key, by_last_part)]
+
+
+def explain(error: ValidationError) -> str:
+    """The first fault that pydantic found, as one sentence."""
+    fault = error.errors()[0]
+    key, value = ".".join(str(part) for part in fault["loc"][:2]), fault["input"]
+    if fault["type"] == "value_error":
+        return str(fault["ctx"]["error"])
+    if fault["type"] == "literal_error":
+        choices = re.findall(r"'([^']*)'", fault["ctx"]["expected"])
+        return (
+            f"{key} can't be {value!r}; did you mean '{nearest(str(value), choices)}'? "
+            f"The choices are {', '.join(choices)}"
+        )
+    return f"{key} can't be {value!r}: {fault['msg'].replace('Input', 'it', 1)}"

@@ -1,0 +1,50 @@
+"""Settings of the network: the `model.*` keys."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from seqrl.config.base import Section
+
+Gate = Literal["none", "highway", "gru", "output", "sigtanh", "input"]
+Norm = Literal["pre", "post"]
+Position = Literal["table", "sinusoid", "rotary"]
+
+
+class ModelSettings(Section):
+    kind: Literal["transformer", "lstm", "mlp"] = "transformer"
+    """What reads the last `context` steps."""
+    context: int = Field(1, ge=1, le=1024)
+    """K, the number of steps that the network sees, the present one included."""
+    width: int = Field(32, ge=2, le=4096)
+    """The size of a step's vector."""
+    layers: int = Field(1, ge=1, le=48)
+    """Transformer blocks, LSTM layers, or hidden layers of the MLP."""
+    heads: int = Field(2, ge=1)
+    """Attention heads."""
+    gate: Gate = "none"
+    """What takes the place of each residual connection."""
+    norm: Norm = "pre"
+    """Whether layer norm comes before each sublayer or after it."""
+    position: Position = "rotary"
+    """A trained table, a trained table that starts as a sinusoid, or rotary positions."""
+    span: Literal["window", "band"] = "window"
+    """The transformer reads exactly the last K steps, or whole segments under a banded mask."""
+    codes: int = Field(64, ge=0, le=4096)
+    """The size of the VQ-VAE's codebook, in searches. 0 leaves the quantiser out."""
+    previous_action: bool = False
+    """Give the network its last action."""
+    previous_reward: bool = False
+    """Give the network its last reward."""
+    normalise: bool = True
+    """Scale real-valued observations by their running mean and deviation."""
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        unit = self.heads * (2 if self.position == "rotary" else 1)
+        if self.kind == "transformer" and self.width % unit:
+            raise ValueError(
+                f"with {self.heads} heads and {self.position} positions, "
+                f"model.width must be a multiple of {unit}, not {self.width}"
+            )
+        return self

@@ -1,0 +1,60 @@
+"""Losses of actors and critics. Equation numbers are those of Carvalho and Quaresma."""
+
+import torch
+from torch import Tensor
+
+from seqrl.losses.returns import discounted_sums, normalise_each_episode, td_errors
+
+
+def decayed_epsilon(start: float, decay: float, minimum: float, updates: int) -> float:
+    """epsilon_t+1 = max(epsilon_t decay, minimum) (eq. 5), never above where it started."""
+    return min(start, max(start * decay**updates, minimum))
+
+
+def actor_loss(log_probs: Tensor, advantages: Tensor, valid: Tensor) -> Tensor:
+    """-sum_t log pi(a_t) A_t (eqs 13, 14 and 36), averaged over the rows."""
+    return -(log_probs * advantages.detach() * valid).sum(-1).mean()
+
+
+def huber_critic_loss(values: Tensor, returns: Tensor, valid: Tensor, delta: float = 1.0) -> Tensor:
+    """sum_t Huber(V(s_t), G_t) (eqs 37 and 38), averaged over the rows."""
+    errors = torch.nn.functional.huber_loss(values, returns, reduction="none", delta=delta)
+    return (errors * valid).sum(-1).mean()
+
+
+def episode_normalised_losses(
+    log_probs: Tensor, values: Tensor, rewards: Tensor, valid: Tensor, gamma: float
+) -> tuple[Tensor, Tensor]:
+    """The actor's and the critic's loss of eqs 33 to 38. Each row is one episode."""
+    returns = normalise_each_episode(discounted_sums(rewards, valid, gamma), valid)
+    return actor_loss(log_probs, returns - values, valid), huber_critic_loss(values, returns, valid)
+
+
+def td_losses(
+    log_probs: Tensor,
+    values: Tensor,
+    rewards: Tensor,
+    terminated: Tensor,
+    valid: Tensor,
+    gamma: float,
+) -> tuple[Tensor, Tensor]:
+    """The actor's and the critic's loss of eqs 7 to 14. `values` is (B, T + 1)."""
+    advantages = td_errors(rewards, values, terminated, gamma)
+    return actor_loss(log_probs, advantages, valid), (advantages.square() * valid).sum(-1).mean()
+
+
+def clipped_surrogate(
+    log_probs: Tensor, old_log_probs: Tensor, advantages: Tensor, clip: float
+) -> Tensor:
+    """PPO's loss at each step (Schulman et al., 2017, eq. 7)."""
+    ratio = (log_probs - old_log_probs).exp()
+    return -torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
+
+
+def masked_mean(terms: Tensor, valid: Tensor) -> Tensor:
+    return (terms * valid).sum() / valid.sum().clamp(min=1)
+
+
+def standardise(advantages: Tensor, valid: Tensor) -> Tensor:
+    """Mean 0 and deviation 1 over the valid steps of the whole batch."""
+    return normalise_each_episode(advantages.reshape(1, -1), valid.reshape(1, -1)).view(valid.shape)

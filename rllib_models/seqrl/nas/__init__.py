@@ -1,0 +1,7 @@
+"""Architecture search for a text classifier. Nothing here needs Ray."""
+
+from seqrl.nas.classifier import TextClassifier
+from seqrl.nas.problem import nas_problem
+from seqrl.nas.winner import check_inputs, train_winner
+
+__all__ = ["TextClassifier", "check_inputs", "nas_problem", "train_winner"]

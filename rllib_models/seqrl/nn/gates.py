@@ -1,0 +1,86 @@
+"""Gates that merge a sublayer's output y into the stream x (Parisotto et al., 2019).
+
+A positive bias starts a gate near the identity, so that an untrained layer passes x on.
+"""
+
+import torch
+from torch import Tensor, nn
+
+from seqrl.config.model import Gate
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return x + y
+
+
+class HighwayGate(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.carry = _linear(width, width, bias=1.0)
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        carry = torch.sigmoid(self.carry(x))
+        return carry * x + (1 - carry) * y
+
+
+class GRUGate(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.reset = _linear(2 * width, width)
+        self.update = _linear(2 * width, width, bias=-2.0)
+        self.candidate = _linear(2 * width, width)
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        both = torch.cat([y, x], dim=-1)
+        reset, update = torch.sigmoid(self.reset(both)), torch.sigmoid(self.update(both))
+        candidate = torch.tanh(self.candidate(torch.cat([y, reset * x], dim=-1)))
+        return (1 - update) * x + update * candidate
+
+
+class OutputGate(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.admit = _linear(width, width, bias=-1.0)
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return x + torch.sigmoid(self.admit(x)) * y
+
+
+class SigTanhGate(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.admit = _linear(width, width, bias=-1.0)
+        self.candidate = _linear(width, width)
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return x + torch.sigmoid(self.admit(y)) * torch.tanh(self.candidate(y))
+
+
+class InputGate(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.carry = _linear(width, width)
+
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        return torch.sigmoid(self.carry(x)) * x + y
+
+
+GATES: dict[Gate, type[nn.Module]] = {
+    "none": Residual,
+    "highway": HighwayGate,
+    "gru": GRUGate,
+    "output": OutputGate,
+    "sigtanh": SigTanhGate,
+    "input": InputGate,
+}
+
+
+def _linear(inputs: int, outputs: int, bias: float | None = None) -> nn.Linear:
+    layer = nn.Linear(inputs, outputs, bias=bias is not None)
+    if bias is not None:
+        nn.init.constant_(layer.bias, bias)
+    return layer

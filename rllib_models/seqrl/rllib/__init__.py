@@ -1,0 +1,1 @@
+"""seqrl's RLlib algorithms, their configs and their modules."""

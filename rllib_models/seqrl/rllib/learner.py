@@ -1,0 +1,99 @@
+"""The Learner that all of seqrl's algorithms share: flat weights, and fused AdamW."""
+
+import math
+from typing import Any
+
+import torch
+from ray.rllib.core import DEFAULT_MODULE_ID
+from ray.rllib.core.learner.torch.torch_learner import TorchLearner
+from torch import Tensor, nn
+
+from seqrl.rllib.tally import Tally
+from seqrl.rllib.weights import FlatWeights
+from seqrl.seeding import Purpose, draw_seeds, stream
+
+MAX_NON_FINITE_IN_A_ROW = 20
+
+Batch = dict[str, Any]
+
+
+class FlatLearner(TorchLearner):
+    """A subclass gives `compute_loss_for_module`; this turns it into gradients, and applies them."""
+
+    def build(self) -> None:
+        self.experiment = self.config.experiment
+        self.rng = stream(self.config.root_seed, Purpose.BATCHES)
+        self.tally = Tally()
+        self.updates = self.non_finite = self._non_finite_in_a_row = 0
+        torch.manual_seed(draw_seeds(stream(self.config.root_seed, Purpose.WEIGHTS), 1)[0])
+        super().build()
+
+    def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
+        self.rl_module = self.module[module_id]
+        self.policy = self.rl_module.policy
+        self.weights = FlatWeights(self.policy)
+        self._groups = {}
+        for name, part in self.weights.split(self.weights.buffer).items():
+            parameter = nn.Parameter(part)  # shares the buffer
+            optimizer = torch.optim.AdamW(
+                [parameter], weight_decay=self.experiment.train.weight_decay, fused=True
+            )
+            self._groups[name] = parameter, optimizer
+            self.register_optimizer(
+                module_id=module_id, optimizer_name=name, optimizer=optimizer, params=[parameter]
+            )
+
+    def learning_rate(self, group: str) -> float:
+        return self.config.lr
+
+    def gradient(self, batch: Batch) -> Tensor:
+        loss = self.compute_loss_for_module(
+            module_id=DEFAULT_MODULE_ID,
+            config=self.config,
+            batch=batch,
+            fwd_out=self.rl_module.forward_train(batch),
+        )
+        self.tally.add({"loss": loss})
+        return self.weights.gradient(loss)
+
+    def apply_gradient(self, gradient: Tensor, budget_used: float) -> None:
+        """One step of each group's optimiser. A gradient that isn't finite is dropped."""
+        parts = self.weights.split(gradient.to(self.weights.buffer.device))
+        norms = {name: float(part.norm()) for name, part in parts.items()}
+        if not math.isfinite(sum(norms.values())):
+            self._count_non_finite()
+            return
+        self._non_finite_in_a_row = 0
+        self.updates += 1
+        train, clip = self.experiment.train, self.config.grad_clip or math.inf
+        scale = min(1, self.updates / (train.warmup + 1)) * (1 - (1 - train.lr_end) * budget_used)
+        for name, (parameter, optimizer) in self._groups.items():
+            parameter.grad = parts[name] * (clip / norms[name]) if norms[name] > clip else parts[name]
+            optimizer.param_groups[0]["lr"] = self.learning_rate(name) * scale
+            optimizer.step()
+        self.tally.add({"gradient_norm": math.hypot(*norms.values())})
+
+    def forget_momentum(self) -> None:
+        for _, optimizer in self._groups.values():
+            optimizer.state.clear()
+
+    def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
+        state = super().get_state(components, **kwargs)
+        return state if components else state | {"training": self.training_state()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        vars(self).update(state.get("training", {}))
+
+    def training_state(self) -> dict[str, Any]:
+        """The attributes that a checkpoint holds, beside the weights and the optimisers."""
+        return {"updates": self.updates, "non_finite": self.non_finite, "rng": self.rng}
+
+    def _count_non_finite(self) -> None:
+        self.non_finite += 1
+        self._non_finite_in_a_row += 1
+        if self._non_finite_in_a_row >= MAX_NON_FINITE_IN_A_ROW:
+            raise FloatingPointError(
+                f"the loss or its gradient was NaN or infinite {self._non_finite_in_a_row} times "
+                "in a row; a lower train.lr may help"
+            )

@@ -1,0 +1,102 @@
+"""The hot loop: steps a vector environment into arrays."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from gymnasium.vector import VectorEnv
+
+from seqrl.nn.history import History
+from seqrl.nn.policy import Exploration, Policy
+from seqrl_envs.errors import InputError
+
+
+@dataclass
+class Rollout:
+    """T steps of B environments.
+
+    An episode's last observation takes a step of its own, which Gymnasium spends on the reset.
+    That step isn't `valid`: it is no transition, and serves only to bootstrap a truncated episode.
+    """
+
+    frames: np.ndarray  # (B, reach + T + 1, ...): what came before, the steps, and what follows
+    ages: np.ndarray  # (B, reach + T + 1)
+    actions: np.ndarray  # (B, T, ...)
+    rewards: np.ndarray  # (B, T)
+    terminated: np.ndarray  # (B, T)
+    valid: np.ndarray  # (B, T)
+    allowed: np.ndarray | None  # (B, T, A)
+    returns: list[float]  # of the episodes that ended
+
+    @property
+    def steps(self) -> int:
+        return int(self.valid.sum())
+
+    def tensors(self, device: torch.device | None = None) -> dict[str, torch.Tensor]:
+        return {
+            name: torch.from_numpy(array).to(device)
+            for name, array in vars(self).items()
+            if isinstance(array, np.ndarray)
+        }
+
+
+class Sampler:
+    """With `whole_episodes`, each rollout is one fresh episode of every environment."""
+
+    def __init__(
+        self, env: VectorEnv, policy: Policy, steps: int, seeds: list[int], whole_episodes: bool
+    ) -> None:
+        self.env, self.steps, self.whole_episodes = env, steps, whole_episodes
+        self._observations, _ = env.reset(seed=seeds)
+        self._history = History(policy, self._observations, env.num_envs, steps + 1)
+        self._ended = np.zeros(env.num_envs, bool)
+        self._returns = np.zeros(env.num_envs)
+
+    @torch.inference_mode()
+    def sample(self, policy: Policy, exploration: Exploration | None) -> Rollout:
+        if self.whole_episodes:
+            self._reset(policy)
+        act, history, shape = policy.actor(exploration), self._history, (self.env.num_envs, self.steps)
+        rewards, terminated = np.zeros(shape, np.float32), np.zeros(shape, bool)
+        valid, idle = np.zeros(shape, bool), np.zeros(self.env.num_envs, bool)
+        actions, masks, returns = [], [], []
+        for step in range(self.steps):
+            allowed, starts = policy.allowed(self._observations), self._ended
+            chosen = act(history.window, history.age, allowed)
+            self._observations, reward, over, cut, _ = self.env.step(policy.to_env(chosen))
+            history.observe(policy, self._observations, chosen, reward, starts)
+            idle = idle | starts if self.whole_episodes else starts
+            actions.append(chosen)
+            masks.append(allowed)
+            rewards[:, step], terminated[:, step], valid[:, step] = reward, over, ~idle
+            self._ended = over | cut
+            self._returns += reward
+            if self._ended.any():
+                returns += self._returns[self._ended & ~idle].tolist()
+                self._returns[self._ended] = 0
+                if self.whole_episodes and (idle | self._ended).all():
+                    break
+        taken = len(actions)
+        frames, ages = history.recent(taken + 1)
+        require_finite(frames, rewards)
+        return Rollout(
+            frames=frames,
+            ages=ages,
+            actions=np.stack(actions, axis=1),
+            rewards=rewards[:, :taken],
+            terminated=terminated[:, :taken],
+            valid=valid[:, :taken],
+            allowed=None if masks[0] is None else np.stack(masks, axis=1),  # type: ignore[arg-type]
+            returns=returns,
+        )
+
+    def _reset(self, policy: Policy) -> None:
+        self._observations, _ = self.env.reset()
+        self._ended[:], self._returns[:] = False, 0
+        self._history.observe(policy, self._observations, None, self._returns, ~self._ended)
+
+
+def require_finite(frames: np.ndarray, rewards: np.ndarray) -> None:
+    for what, values in (("a reward", rewards), ("an observation", frames)):
+        if not np.isfinite(values).all():
+            raise InputError(f"the environment gave {what} that is NaN or infinite")

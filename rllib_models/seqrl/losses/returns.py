@@ -32,7 +32,9 @@ def generalised_advantages(
     rewards: Tensor, values: Tensor, terminated: Tensor, valid: Tensor, gamma: float, lam: float
 ) -> Tensor:
     """GAE (Schulman et al., 2016). With `lam` = 1 it is the Monte Carlo return less the value."""
-    return discounted_sums(td_errors(rewards, values.detach(), terminated, gamma), valid, gamma * lam)
+    return discounted_sums(
+        td_errors(rewards, values.detach(), terminated, gamma), valid, gamma * lam
+    )
 
 
 def shared_baseline_advantages(returns: Tensor, log_probs: Tensor, temperature: float) -> Tensor:

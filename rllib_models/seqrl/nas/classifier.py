@@ -88,7 +88,9 @@ class TextClassifier:
                     f"{folder}: saved in format version {saved['version']}, and this seqrl reads "
                     f"up to {VERSION}; upgrade seqrl"
                 )
-            classifier = cls(saved["code"], saved["classes"], _source(folder, saved), saved["width"])
+            classifier = cls(
+                saved["code"], saved["classes"], _source(folder, saved), saved["width"]
+            )
             classifier.network.load_state_dict(load_file(folder / _WEIGHTS))
         except InputError:
             raise

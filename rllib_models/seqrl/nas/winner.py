@@ -52,7 +52,9 @@ def train_winner(
 
     with seeded(settings.seed):
         rest, held_out = training.split(settings.validation, settings.seed)
-        curve = _validation_curve(_untrained(code, rest, encoder, settings), rest, held_out, settings)
+        curve = _validation_curve(
+            _untrained(code, rest, encoder, settings), rest, held_out, settings
+        )
         epochs = _best_epoch(curve)
         logger.info("Retraining on all %d texts for %d epochs", len(training), epochs)
         winner = _untrained(code, training, encoder, settings)
@@ -121,7 +123,9 @@ def _best_epoch(curve: list[Score]) -> int:
 def _check_replaceable(folder: Path) -> None:
     is_empty = not folder.exists() or (folder.is_dir() and not any(folder.iterdir()))
     if not is_empty and not (folder / DESCRIPTION).is_file():
-        raise InputError(f"{folder}: this exists and is not a saved classifier; choose a new folder")
+        raise InputError(
+            f"{folder}: this exists and is not a saved classifier; choose a new folder"
+        )
 
 
 @contextmanager

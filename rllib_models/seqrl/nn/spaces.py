@@ -60,7 +60,9 @@ def _leaves(space: spaces.Space, path: Path) -> Iterator[tuple[Path, spaces.Spac
     if isinstance(space, spaces.Dict | spaces.Tuple):
         for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from _leaves(inner, (*path, key))
-    elif isinstance(space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+    elif isinstance(
+        space, spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
+    ):
         yield path, space
     else:
         raise InputError(
@@ -90,7 +92,11 @@ def space_to_json(space: spaces.Space) -> dict[str, Any]:
         case spaces.Discrete():
             return {"type": "Discrete", "n": int(space.n), "start": int(space.start)}
         case spaces.MultiDiscrete():
-            return {"type": "MultiDiscrete", "n": space.nvec.tolist(), "start": space.start.tolist()}
+            return {
+                "type": "MultiDiscrete",
+                "n": space.nvec.tolist(),
+                "start": space.start.tolist(),
+            }
         case spaces.MultiBinary():
             return {"type": "MultiBinary", "n": np.asarray(space.n).tolist()}
     raise InputError(f"seqrl can't store a {type(space).__name__} space")

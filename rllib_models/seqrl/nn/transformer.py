@@ -69,7 +69,9 @@ class GatedTransformer(nn.Module):
         else:
             x = x + self.table(ages)
         for block in self.blocks:
-            x = block(x, visible[:, :, -keep:] if block is self.blocks[-1] else visible, turn, cache)
+            x = block(
+                x, visible[:, :, -keep:] if block is self.blocks[-1] else visible, turn, cache
+            )
         if cache:
             cache.clock += steps
         return self.final_norm(x)

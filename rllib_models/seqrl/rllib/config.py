@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 from gymnasium.vector import VectorEnv
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.rl_module import RLModuleSpec
+from seqrl_envs.source import EnvSource
 
 from seqrl.config.experiment import Experiment
 from seqrl.rllib import adapter
 from seqrl.rllib.learner import FlatLearner
 from seqrl.rllib.modules import PolicyModule
 from seqrl.rllib.runner import ArrayEnvRunner
-from seqrl_envs.source import EnvSource
 
 MAX_RESTARTS = 100
 

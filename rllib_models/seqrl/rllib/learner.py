@@ -68,7 +68,9 @@ class FlatLearner(TorchLearner):
         train, clip = self.experiment.train, self.config.grad_clip or math.inf
         scale = min(1, self.updates / (train.warmup + 1)) * (1 - (1 - train.lr_end) * budget_used)
         for name, (parameter, optimizer) in self._groups.items():
-            parameter.grad = parts[name] * (clip / norms[name]) if norms[name] > clip else parts[name]
+            parameter.grad = (
+                parts[name] * (clip / norms[name]) if norms[name] > clip else parts[name]
+            )
             optimizer.param_groups[0]["lr"] = self.learning_rate(name) * scale
             optimizer.step()
         self.tally.add({"gradient_norm": math.hypot(*norms.values())})

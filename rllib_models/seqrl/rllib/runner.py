@@ -42,7 +42,7 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
         self.module = self.config.get_rl_module_spec(spaces=self.get_spaces()).build()
         self.weights = FlatWeights(self.module.policy)
 
-    def sample(self, order: Order = Order(), **kwargs: Any) -> Rollout:  # noqa: B008
+    def sample(self, order: Order = Order(), **kwargs: Any) -> Rollout:
         if order.weights is not None:
             self.weights.set(order.weights)
         self._sampler = self._sampler or self._start(order.steps)

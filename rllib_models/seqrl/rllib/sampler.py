@@ -56,7 +56,11 @@ class Sampler:
     def sample(self, policy: Policy, exploration: Exploration | None) -> Rollout:
         if self.whole_episodes:
             self._reset(policy)
-        act, history, shape = policy.actor(exploration), self._history, (self.env.num_envs, self.steps)
+        act, history, shape = (
+            policy.actor(exploration),
+            self._history,
+            (self.env.num_envs, self.steps),
+        )
         rewards, terminated = np.zeros(shape, np.float32), np.zeros(shape, bool)
         valid, idle = np.zeros(shape, bool), np.zeros(self.env.num_envs, bool)
         actions, masks, returns = [], [], []

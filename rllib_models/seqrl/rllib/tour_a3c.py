@@ -82,7 +82,9 @@ class TourLearner(FlatLearner):
         self, *, module_id: str, config: Any, batch: Batch, fwd_out: dict[str, Any]
     ) -> Tensor:
         valid, values, quantised = batch["valid"], fwd_out["values"], fwd_out["quantised"]
-        log_probs = fwd_out["logits"].log_softmax(-1).gather(-1, batch["actions"][..., None])[..., 0]
+        log_probs = (
+            fwd_out["logits"].log_softmax(-1).gather(-1, batch["actions"][..., None])[..., 0]
+        )
         rewards = batch["rewards"] * valid / self._unit
         match self.experiment.tour.advantage:
             case "shared":
@@ -158,7 +160,9 @@ class TourA3C(AsynchronousGradients):
 
     def order(self) -> Order:
         tour = self.experiment.tour
-        return replace(super().order(), temperature=tour.temperature * tour.cooling**self._phase())
+        return replace(
+            super().order(), temperature=tour.temperature * tour.cooling ** self._phase()
+        )
 
     def _phase(self) -> float:
         """From 0 to 1 through the cycle. The last cycle hurries, so that it too ends cold."""

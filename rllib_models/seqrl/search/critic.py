@@ -1,6 +1,5 @@
 """A Gaussian process that predicts how a sequence ranks among those evaluated."""
 
-import os
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import lapack
@@ -34,7 +33,9 @@ class Critic:
         self._weighs = np.eye(len(blocks))[self._view_of]
         if X["ard"] and "choice" in blocks:
             own = np.eye(problem.length).repeat(max(problem.values), axis=0)
-            self._weighs = np.hstack([self._weighs, np.pad(own, ((0, len(self._view_of) - len(own)), (0, 0)))])
+            self._weighs = np.hstack(
+                [self._weighs, np.pad(own, ((0, len(self._view_of) - len(own)), (0, 0)))]
+            )
         extra = self._weighs.shape[1] - len(blocks)
         self._prior = np.log([*weights, *[1] * extra, X["noise"]])
         self._sd = np.array([X["sd"]] * len(blocks) + [X["ard"]] * extra + [X["sd"]])
@@ -100,12 +101,16 @@ def _kernel(a: Features, b: Features) -> NDArray[np.float64]:
 def _targets(fitness: Vector) -> Vector:
     ranks = (rankdata(fitness) - 0.5) / len(fitness)
     normal = ndtri(ranks)
-    if X["warp"] == "normal": return normal
-    if X["warp"] == "rank": return (ranks - .5) * 3.5
+    if X["warp"] == "normal":
+        return normal
+    if X["warp"] == "rank":
+        return (ranks - 0.5) * 3.5
     good = np.isfinite(fitness)
-    if not good.any(): return normal
-    q1, q2, q3 = np.quantile(fitness[good], [.25,.5,.75])
-    if q3 == q1: return normal
+    if not good.any():
+        return normal
+    q1, q2, q3 = np.quantile(fitness[good], [0.25, 0.5, 0.75])
+    if q3 == q1:
+        return normal
     raw = (np.maximum(fitness, fitness[good].min()) - q2) / (q3 - q1) * 1.35
     raw = 3 * np.arcsinh(raw / 3)
     return raw if X["warp"] == "raw" else (raw + normal) / 2

@@ -16,12 +16,13 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
+from seqrl.nas.precision import convert, fastest_precision
 from seqrl.nas.tokens import Row, head_and_tail, without_tags
 from seqrl.nas.training import best_device
 from seqrl_envs.errors import InputError
 
 CACHE_VERSION = 1
-_BATCH = 8
+_GPU_BATCH = 32
 _STORED = torch.bfloat16
 
 logger = logging.getLogger(__name__)
@@ -40,8 +41,10 @@ class Encoder:
             raise InputError(f"{name} reads at most {limit} tokens; lower nas.max_tokens")
         self.width: int = model.config.hidden_size
         self.fingerprint = _fingerprint(model)
-        self.cache = _cache_root() / f"encoder-v{CACHE_VERSION}" / self.fingerprint
-        self._model = model.eval().to(best_device(), _fastest_dtype())
+        self.precision = fastest_precision()
+        self.cache = _cache_root() / f"{self.fingerprint}-{self.precision}"
+        convert(model, self.precision)
+        self._model = model.eval().to(best_device())
 
     def tokenize(self, texts: Sequence[str]) -> list[Row]:
         if not texts:
@@ -93,11 +96,12 @@ class Encoder:
 
     @torch.no_grad()
     def _encode(self, rows: list[Row]) -> Iterator[Tensor]:
-        for start in range(0, len(rows), _BATCH):
-            batch = [torch.tensor(row) for row in rows[start : start + _BATCH]]
+        device = self._model.device
+        size = 1 if device.type == "cpu" else _GPU_BATCH  # One text keeps a core busy.
+        for start in range(0, len(rows), size):
+            batch = [torch.tensor(row) for row in rows[start : start + size]]
             tokens = pad_sequence(batch, True, self.tokenizer.pad_token_id or 0)
             mask = pad_sequence([torch.ones_like(row) for row in batch], True)
-            device = self._model.device
             output = self._model(input_ids=tokens.to(device), attention_mask=mask.to(device))
             for row, states in zip(batch, output.last_hidden_state, strict=True):
                 yield states[: len(row)].to("cpu", _STORED)
@@ -144,14 +148,6 @@ def _fingerprint(model: torch.nn.Module) -> str:
     return digest.hexdigest()[:16]
 
 
-def _fastest_dtype() -> torch.dtype:
-    """bfloat16 is several times as fast where the hardware has it, and very slow elsewhere."""
-    if torch.cuda.is_available():
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
-    return torch.bfloat16 if native else torch.float32
-
-
 def _cache_root() -> Path:
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqrl"
+    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return caches / "seqrl" / f"encoder-v{CACHE_VERSION}"

@@ -3,11 +3,21 @@
 import gymnasium
 
 from seqrl_envs.append import AppendEnv
+from seqrl_envs.compose import ComposeEnv
 from seqrl_envs.errors import InputError
+from seqrl_envs.history import HistoryWrapper
 from seqrl_envs.problem import Problem, Solution
 from seqrl_envs.problems.tsp import load_tsp
 
-__all__ = ["AppendEnv", "InputError", "Problem", "Solution", "load_tsp"]
+__all__ = [
+    "AppendEnv",
+    "ComposeEnv",
+    "HistoryWrapper",
+    "InputError",
+    "Problem",
+    "Solution",
+    "load_tsp",
+]
 
 gymnasium.register(
     "seqrl/Append-v0",
@@ -16,3 +26,6 @@ gymnasium.register(
 )
 gymnasium.register("seqrl/Compose-v0", entry_point="seqrl_envs.compose:ComposeEnv")
 gymnasium.register("seqrl/Trading-v0", entry_point="seqrl_envs.trading:TradingEnv")
+gymnasium.register(
+    "seqrl/MiniGrid-Empty-7x7-v0", entry_point="minigrid.envs:EmptyEnv", kwargs={"size": 7}
+)

@@ -106,6 +106,9 @@ class Problem:
             identity=identity,
         )
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Problem":
+        return self  # RLlib copies its config many times, and an objective can hold much data
+
     @property
     def length(self) -> int:
         return len(self.values)

@@ -1,6 +1,14 @@
 """What every group of settings has in common."""
 
-from pydantic import BaseModel, ConfigDict
+from typing import Annotated, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict
+
+T = TypeVar("T")
+ListOf = Annotated[
+    tuple[T, ...], BeforeValidator(lambda v: v if isinstance(v, list | tuple) else [v])
+]
+"""A list, for which a single value may stand."""
 
 
 class Section(BaseModel):

@@ -6,8 +6,16 @@ from typing import Any, Literal, Self
 from pydantic import Field, JsonValue, ValidationError, model_validator
 
 from seqrl.config.base import Section
+from seqrl.config.decision import DecisionSettings
 from seqrl.config.keys import assign, explain, flatten
 from seqrl.config.model import ModelSettings
+from seqrl.config.nas import NasSettings
+from seqrl.config.search import (
+    AnnealingSettings,
+    EvolutionSettings,
+    ScreeningSettings,
+    SearchSettings,
+)
 from seqrl.config.tour import TourSettings
 from seqrl.config.training import (
     A3CSettings,
@@ -20,23 +28,27 @@ from seqrl.presets import preset_settings
 from seqrl_envs.errors import InputError
 
 BUDGETS = ("steps", "seconds", "evaluations")
+BASELINES = ("random", "evolution", "annealing")
+AGENTS = ("a3c", "soft-q", "dqn", *BASELINES)
 
 
 class Experiment(Section):
     """What to train, on what, and for how long. Start from `Experiment.preset`."""
 
-    algorithm: Literal["a3c", "ppo", "dqn", "soft-q"] = "ppo"
-    """The learning algorithm."""
+    algorithm: Literal["a3c", "ppo", "dqn", "soft-q", "dt", "random", "evolution", "annealing"] = (
+        "ppo"
+    )
+    """The learning algorithm. The last three are for searches only."""
     problem: str | None = None
-    """What a search is over, such as `tsp`."""
+    """What a search is over: tsp, knapsack, table, nas or FILE.py:NAME."""
     env: str | None = None
     """A Gymnasium id, or FILE.py:CLASS."""
     env_args: dict[str, JsonValue] = Field(default_factory=dict)
     """Arguments of the environment's constructor."""
     data: str | None = None
-    """The input file: cities or prices."""
+    """The input file, or offline data sets joined by `+`."""
     steps: int | None = Field(None, ge=1)
-    """The budget in environment steps. The first budget to run out ends the trial."""
+    """The budget in environment steps, or `dt`'s updates. The first budget to run out ends the trial."""
     seconds: float | None = Field(None, gt=0)
     """The budget in seconds of training; start-up and evaluation are not counted."""
     evaluations: int | None = Field(None, ge=1)
@@ -45,20 +57,32 @@ class Experiment(Section):
     """The root of every random stream. A study's seeds count up from it."""
     workers: int = Field(0, ge=0)
     """Remote workers for each trial. With 0, the trial is one process, and repeatable."""
-    gpus: float = Field(0, ge=0, le=1)
-    """The share of a GPU for each trial's learner."""
+    cpus: float | None = Field(None, ge=0.01)
+    """CPUs for each trial's learner. By default one, or a share where CPUs are short."""
+    gpus: float | None = Field(None, ge=0, le=1)
+    """The share of a GPU for each trial's learner. By default, `dt` takes one if there is one."""
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()
     a3c: A3CSettings = A3CSettings()
     ppo: PPOSettings = PPOSettings()
     q: QSettings = QSettings()
     tour: TourSettings = TourSettings()
+    dt: DecisionSettings = DecisionSettings()
+    search: SearchSettings = SearchSettings()
+    screening: ScreeningSettings = ScreeningSettings()
+    evolution: EvolutionSettings = EvolutionSettings()
+    annealing: AnnealingSettings = AnnealingSettings()
+    nas: NasSettings = NasSettings()
     evaluation: EvaluationSettings = EvaluationSettings()
 
     @model_validator(mode="after")
     def _has_one_subject(self) -> Self:
         if self.problem and self.env:
             raise ValueError(f"a search over {self.problem} takes no env")
+        if self.problem and self.algorithm in ("ppo", "dt"):
+            raise ValueError(f"{self.algorithm} can't search; the agents are {', '.join(AGENTS)}")
+        if self.env and self.algorithm in BASELINES:
+            raise ValueError(f"{self.algorithm} searches a problem, and can't train on an env")
         return self
 
     @classmethod
@@ -68,9 +92,9 @@ class Experiment(Section):
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Experiment":
         """A copy with other values, given by dotted keys such as `model.context`, or nested."""
-        values = self.model_dump()
+        values, known = self.model_dump(), self.flat()
         for key, value in settings.items():
-            assign(values, key, value, known=self.flat())
+            assign(values, key, value, known)
         try:
             return Experiment.model_validate(values)
         except ValidationError as error:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from pydantic import ValidationError
@@ -14,7 +15,7 @@ OPEN_SECTION = "env_args"  # its keys are the user's own
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat = {}
     for key, value in values.items():
-        if isinstance(value, Mapping) and prefix != f"{OPEN_SECTION}.":
+        if isinstance(value, Mapping) and not f"{prefix}{key}".startswith(f"{OPEN_SECTION}."):
             flat |= flatten(value, f"{prefix}{key}.")
         else:
             flat[f"{prefix}{key}"] = value
@@ -27,6 +28,8 @@ def assign(values: dict[str, Any], key: str, value: Any, known: Collection[str])
         section, _, name = dotted.partition(".")
         if dotted not in known and not (section == OPEN_SECTION and name):
             raise InputError(f"unknown setting '{dotted}'; did you mean '{_meant(dotted, known)}'?")
+        if isinstance(leaf, PurePath):
+            leaf = str(leaf)
         if name:
             values[section][name] = leaf
         else:

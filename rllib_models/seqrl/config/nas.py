@@ -8,6 +8,10 @@ from seqrl.config.base import Section
 
 
 class NasSettings(Section):
+    test: str | None = None
+    """The labelled texts on which the winner is scored, once."""
+    retrain: bool = True
+    """Retrain the winner on all the texts, and save it."""
     text_column: str | None = None
     """The column or JSON key that holds the texts. Found by its name if unset."""
     label_column: str | None = None
@@ -34,7 +38,7 @@ class NasSettings(Section):
     """Epochs of each child in the search."""
 
     encoder: str | None = None
-    """A Hugging Face model or its folder, frozen under the winner in place of learned embeddings."""
+    """A Hugging Face model or its folder, frozen under the winner in place of embeddings."""
     max_epochs: int = Field(8, ge=1)
     """The most epochs that the winner may take."""
     train_texts: int | None = Field(None, ge=10)

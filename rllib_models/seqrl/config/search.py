@@ -1,8 +1,37 @@
 """Settings of the ways to choose which sequence to evaluate next."""
 
-from pydantic import NonNegativeFloat, PositiveInt
+from typing import Literal
 
-from seqrl.config.base import Section
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from seqrl.config.base import ListOf, Section
+
+
+class SearchSettings(Section):
+    start: tuple[tuple[int, ...], ...] = ()
+    """Known good sequences, which are evaluated first."""
+    timeout: PositiveFloat | None = None
+    """A call that takes more seconds than this is stopped, and recorded as failed."""
+    cpus: PositiveFloat | None = None
+    """CPUs for each call. By default one, or a share if there are more workers than CPUs."""
+    gpus: NonNegativeFloat = 0
+    """GPUs for each call."""
+    column: str | None = None
+    """A table's score column. By default, its first column of measured numbers."""
+    choices: ListOf[str] = ()
+    """A table's columns that make up a sequence. By default, those that tell its rows apart."""
+    goal: Literal["max", "min"] = "max"
+    """Whether a table's best score is its highest or its lowest."""
+    mode: Literal["compose", "append"] = "compose"
+    """An agent edits a sequence at positions of its choice, or writes one from left to right."""
+    screening: bool = True
+    """A critic scores the agent's proposals, and only the best are evaluated."""
+    conditioned: bool = True
+    """The value is chosen knowing the position. The paper's two choices are independent."""
+    rewards: Literal["ranked", "raw"] = "ranked"
+    """Pay an episode's last sequence by its rank, or as in the paper, every one by its score."""
+    edits: PositiveInt = 3
+    """The most edits in an episode. Under raw rewards it is exact, and starts from random."""
 
 
 class EvolutionSettings(Section):
@@ -26,6 +55,8 @@ class ScreeningSettings(Section):
     """How many of the best sequences are edited."""
     candidates: PositiveInt = 128
     """How many edited sequences the critic scores in a round."""
+    random_share: float = Field(0.5, ge=0, le=1)
+    """The share of the candidates that come from random edits, and not from the agent."""
     rounds: PositiveInt = 2
     """Each round after the first edits the most promising candidates so far."""
     optimism: NonNegativeFloat = 1.0

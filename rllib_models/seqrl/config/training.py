@@ -79,6 +79,8 @@ class QSettings(Section):
     """Frames that the replay holds."""
     learning_starts: int = Field(500, ge=0)
     """Steps of random actions before the first update."""
+    positions: Literal["last", "all"] = "all"
+    """Train the Q-values at all K positions of each window, or only at the last."""
     target_rate: float = Field(0.01, gt=0, le=1)
     """The share of the way that the target network moves to the online one at each update."""
     epsilon_end: float = Field(0.02, ge=0, le=1)

@@ -52,7 +52,8 @@ def clipped_surrogate(
 
 
 def masked_mean(terms: Tensor, valid: Tensor) -> Tensor:
-    return (terms * valid).sum() / valid.sum().clamp(min=1)
+    """Over the valid steps. (..., B, T), (B, T) -> (...)"""
+    return (terms * (valid / valid.sum().clamp(min=1))).sum((-2, -1))
 
 
 def standardise(advantages: Tensor, valid: Tensor) -> Tensor:

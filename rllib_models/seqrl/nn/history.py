@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from seqrl.nn.policy import Policy
+from seqrl_envs.errors import InputError
 
 
 class History:
@@ -48,3 +49,9 @@ class History:
             self._end = self._held
         self._frames[:, self._end], self._ages[:, self._end] = frames, self.age
         self._end += 1
+
+
+def require_finite(frames: np.ndarray, rewards: np.ndarray) -> None:
+    for what, values in (("a reward", rewards), ("an observation", frames)):
+        if not np.isfinite(values).all():
+            raise InputError(f"the environment gave {what} that is NaN or infinite")

@@ -32,6 +32,8 @@ class Memory(nn.Module):
         count = x.shape[1] - self.reach
         if self.banded:
             return self.core(x, ages, keep=count)
+        if count == 1:
+            return self.core(x, _within_window(ages), keep=1)
         windows = x.unfold(1, self.reach + 1, 1).transpose(2, 3).flatten(0, 1)
         window_ages = ages_before(ages[:, self.reach :].flatten(), self.reach)
         return self.core(windows, _within_window(window_ages), keep=1).view(len(x), count, -1)
@@ -43,7 +45,7 @@ class Memory(nn.Module):
     def reader(self, embed: Callable[[Tensor], Tensor]) -> Reader:
         """Reads consecutive steps for acting, for as long as the weights stay as they are.
 
-        It takes the last frames (B, reach + 1, ...) and the newest one's age (B,), and gives (B, D).
+        The last frames (B, reach + 1, ...) and the newest one's age (B,) -> (B, D)
         """
         cache = Cache()
 
@@ -60,6 +62,8 @@ class Memory(nn.Module):
 
 def ages_before(age: Tensor, count: int) -> Tensor:
     """The ages of a step and the `count` before it; 0 before its episode. (B,) -> (B, count + 1)"""
+    if not count:
+        return age[:, None]
     return (age[:, None] + torch.arange(-count, 1, device=age.device)).clamp(min=0)
 
 
@@ -99,6 +103,8 @@ class StackedMLP(nn.Module):
         )
 
     def forward(self, x: Tensor, ages: Tensor, keep: int | None = None) -> Tensor:
+        if self.context == 1:
+            return self.mlp(x)
         keep = keep or x.shape[1]
         padded = nn.functional.pad(x, (0, 0, self.context - 1, 0))
         stacks = padded.unfold(1, self.context, 1)[:, -keep:]  # (B, keep, D, K)

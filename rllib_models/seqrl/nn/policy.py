@@ -9,6 +9,7 @@ from gymnasium.spaces import Space
 from torch import nn
 
 from seqrl.config.experiment import Experiment
+from seqrl_envs.errors import InputError
 
 Actor = Callable[[np.ndarray, np.ndarray, np.ndarray | None], np.ndarray]
 """(the last frames (B, reach + 1, ...), their newest's age (B,), allowed actions) -> actions"""
@@ -52,6 +53,11 @@ class Policy(nn.Module):
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         """The actor's actions, in the environment's action space."""
         return actions
+
+    def aim_for(self, target_return: float | None) -> None:
+        """Set the return that later actors try to earn."""
+        if target_return is not None:
+            raise InputError("only a Decision Transformer takes a target return")
 
     def parameter_groups(self) -> dict[str, list[nn.Parameter]]:
         """The trained parameters. Each group has an optimiser of its own."""

@@ -44,7 +44,7 @@ class FrameLayout:
     def write(self, observations: Any, frames: np.ndarray) -> None:
         """Fill zeroed `frames` (B, width) from a batch of observations."""
         for part in self.parts:
-            values = np.reshape(reduce(getitem, part.path, observations), (len(frames), -1))
+            values = np.asarray(reduce(getitem, part.path, observations)).reshape(len(frames), -1)
             if part.kind != "category":
                 frames[:, part.columns] = values
                 continue
@@ -67,7 +67,8 @@ def _leaves(space: spaces.Space, path: Path) -> Iterator[tuple[Path, spaces.Spac
     else:
         raise InputError(
             f"observation{''.join(f'[{key!r}]' for key in path)} is a {type(space).__name__} "
-            "space; seqrl takes Box, Discrete, MultiDiscrete, MultiBinary, and Dict or Tuple of these"
+            "space; seqrl takes Box, Discrete, MultiDiscrete, MultiBinary, "
+            "and Dict or Tuple of these"
         )
 
 

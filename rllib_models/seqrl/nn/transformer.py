@@ -1,6 +1,8 @@
 """The gated causal transformer (Parisotto et al., 2019; Amaral, 2022)."""
 
 from dataclasses import dataclass, field
+from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -18,6 +20,14 @@ class Cache:
     layers: dict[nn.Module, tuple[Tensor, Tensor]] = field(default_factory=dict)
 
 
+class View(NamedTuple):
+    """Which steps of a block's input are queries, and what they see."""
+
+    queries: slice
+    visible: Tensor
+    turn: Rotation | None
+
+
 class GatedTransformer(nn.Module):
     """Causal self-attention in which each step sees the last `context` steps of its episode."""
 
@@ -30,14 +40,14 @@ class GatedTransformer(nn.Module):
         context: int = 1024,
         gate: Gate = "none",
         norm: Norm = "pre",
-        position: Position = "rotary",
+        position: Position | None = "rotary",
         max_positions: int = 1024,
         dropout: float = 0.0,
     ) -> None:
         super().__init__()
         self.context, self.head_width = context, width // heads
-        self.table = None
-        if position != "rotary":
+        self.rotary, self.table = position == "rotary", None
+        if position in ("table", "sinusoid"):
             self.table = PositionTable(max_positions, width, sinusoid=position == "sinusoid")
         self.blocks = nn.ModuleList(
             Block(width, heads, context, gate, norm, dropout) for _ in range(layers)
@@ -49,38 +59,36 @@ class GatedTransformer(nn.Module):
         x: Tensor,
         ages: Tensor | None = None,
         *,
-        keep: int | None = None,
+        keep: int | slice | None = None,
         cache: Cache | None = None,
     ) -> Tensor:
-        """(B, T, D) -> (B, T, D), or only the last `keep` steps, which costs less.
+        """(B, T, D) -> (B, T, D), or only the last `keep` steps or a slice, which costs less.
 
         `ages` (B, T) counts each step from the start of its episode, and is its position. No step
         sees further back than its age, so what lies before an episode is never read. With a
         `cache`, `x` continues the steps of earlier calls.
         """
         steps, clock = x.shape[1], cache.clock if cache else 0
-        keep = keep or steps
+        kept = keep if isinstance(keep, slice) else slice(-(keep or steps), None)
         if ages is None:
             ages = torch.arange(clock, clock + steps, device=x.device)[None]
-        visible = self._visible(ages, past=min(clock, self.context - 1))
-        turn = None
-        if self.table is None:
-            turn = rotation(clock, steps, self.head_width, x.device)
-        else:
+        visible = partial(self._visible, ages, min(clock, self.context - 1))
+        turn = rotation(clock, steps, self.head_width, x.device) if self.rotary else None
+        if self.table is not None:
             x = x + self.table(ages)
-        for block in self.blocks:
-            x = block(
-                x, visible[:, :, -keep:] if block is self.blocks[-1] else visible, turn, cache
-            )
+        *early, last = self.blocks
+        for block in early:
+            x = block(x, View(slice(None), visible(slice(None)), turn), cache)
+        x = last(x, View(kept, visible(kept), turn), cache)
         if cache:
             cache.clock += steps
         return self.final_norm(x)
 
-    def _visible(self, ages: Tensor, past: int) -> Tensor:
-        """Which keys each query may see. (B, T) -> (B, 1, T, past + T)"""
+    def _visible(self, ages: Tensor, past: int, queries: slice) -> Tensor:
+        """Which keys each query may see. (B, T) -> (B, 1, queries, past + T)"""
         places = torch.arange(past + ages.shape[1], device=ages.device)
-        lag = places[past:, None] - places
-        return (lag >= 0) & (lag <= ages.clamp(max=self.context - 1)[:, None, :, None])
+        lag = places[past:][queries, None] - places
+        return (lag >= 0) & (lag <= ages[:, queries].clamp(max=self.context - 1)[:, None, :, None])
 
 
 class Block(nn.Module):
@@ -97,12 +105,9 @@ class Block(nn.Module):
         self.attention_gate, self.feed_forward_gate = GATES[gate](width), GATES[gate](width)
         self.dropout = nn.Dropout(dropout) if dropout else lambda y: y
 
-    def forward(
-        self, x: Tensor, visible: Tensor, turn: Rotation | None, cache: Cache | None
-    ) -> Tensor:
-        """Gives the last steps of `x`: as many as `visible` has queries."""
-        y = self.attention(self.attention_norm(x) if self.pre_norm else x, visible, turn, cache)
-        x = self.attention_gate(x[:, -y.shape[1] :], self.dropout(y))
+    def forward(self, x: Tensor, view: View, cache: Cache | None) -> Tensor:
+        y = self.attention(self.attention_norm(x) if self.pre_norm else x, view, cache)
+        x = self.attention_gate(x[:, view.queries], self.dropout(y))
         if self.pre_norm:
             y = self.feed_forward(self.feed_forward_norm(x))
             return self.feed_forward_gate(x, self.dropout(y))
@@ -114,26 +119,37 @@ class Attention(nn.Module):
     def __init__(self, width: int, heads: int, context: int, dropout: float) -> None:
         super().__init__()
         self.heads, self.context, self.dropout = heads, context, dropout
-        self.project = nn.Linear(width, 3 * width)
+        self.query, self.key_value = nn.Linear(width, width), nn.Linear(width, 2 * width)
         self.merge = nn.Linear(width, width)
 
-    def forward(
-        self, x: Tensor, visible: Tensor, turn: Rotation | None, cache: Cache | None
-    ) -> Tensor:
-        projected = self.project(x).unflatten(-1, (3, self.heads, -1))
-        queries, keys, values = projected.permute(2, 0, 3, 1, 4)  # each (B, heads, T, D / heads)
-        if turn:
-            queries, keys = rotate(queries, turn), rotate(keys, turn)
+    def forward(self, x: Tensor, view: View, cache: Cache | None) -> Tensor:
+        queries, keys, values = self._split(x, view)
         if cache:
             keys, values = self._remember(keys, values, cache)
         attended = nn.functional.scaled_dot_product_attention(
-            queries[:, :, -visible.shape[2] :],
+            queries,
             keys,
             values,
-            attn_mask=visible,
+            attn_mask=view.visible,
             dropout_p=self.dropout if self.training else 0.0,
         )
         return self.merge(attended.transpose(1, 2).flatten(2))
+
+    def weights(self, x: Tensor, view: View) -> Tensor:
+        """What the fused kernel doesn't return. (B, heads, queries, T)"""
+        queries, keys, _ = self._split(x, view)
+        scores = queries @ keys.transpose(2, 3) / keys.shape[-1] ** 0.5
+        return scores.masked_fill(~view.visible, -torch.inf).softmax(-1)
+
+    def _split(self, x: Tensor, view: View) -> tuple[Tensor, Tensor, Tensor]:
+        """Queries, keys and values. Each is (B, heads, steps, D / heads)"""
+        queries = self.query(x[:, view.queries]).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        keys, values = self.key_value(x).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        if view.turn:
+            cos, sin = view.turn
+            queries = rotate(queries, (cos[view.queries], sin[view.queries]))
+            keys = rotate(keys, view.turn)
+        return queries, keys, values
 
     def _remember(self, keys: Tensor, values: Tensor, cache: Cache) -> tuple[Tensor, Tensor]:
         if self in cache.layers:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from seqrl.presets import tours
+from seqrl.presets import offline, online, searches, tours
 from seqrl.presets.preset import Preset
 from seqrl_envs.errors import InputError, nearest
 
-PRESETS: dict[str, Preset] = {**tours.PRESETS}
+PRESETS: dict[str, Preset] = tours.PRESETS | searches.PRESETS | online.PRESETS | offline.PRESETS
 
 
 def preset_settings(name: str) -> dict[str, Any]:

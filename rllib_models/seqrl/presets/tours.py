@@ -5,6 +5,7 @@ from seqrl.presets.preset import Preset
 _WORKING = {
     "algorithm": "a3c",
     "problem": "tsp",
+    "search.mode": "append",
     "workers": 2,
     "train.envs": 64,
     "train.rounds": 10,

@@ -117,8 +117,8 @@ class AsynchronousGradients(SeqAlgorithm):
 
     def row(self) -> dict[str, Any]:
         row = super().row() | {
-            "staleness_mean": float(np.mean(self._staleness)),
-            "staleness_max": max(self._staleness),
+            "staleness_mean": float(np.mean(self._staleness or [0])),
+            "staleness_max": max(self._staleness, default=0),
             "dropped_stale": self.dropped_stale,
         }
         self._staleness.clear()

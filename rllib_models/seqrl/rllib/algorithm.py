@@ -1,5 +1,6 @@
 """The Algorithm that all of seqrl's algorithms share: budgets, metrics and state."""
 
+import math
 import time
 from collections import deque
 from dataclasses import dataclass, field
@@ -92,7 +93,11 @@ class SeqAlgorithm(adapter.NoLogFolder, Algorithm):
         return self.budget_used >= 1
 
     def order(self) -> Order:
-        return Order(self.learner.weights.get(), self.progress.steps)
+        length, budget = None, self.experiment.steps
+        if budget and self.config.batch_mode != "complete_episodes":
+            envs = self.config.num_envs_per_env_runner * max(1, len(self.runners))
+            length = max(1, math.ceil((budget - self.progress.steps) / envs))
+        return Order(self.learner.weights.get(), self.progress.steps, length=length)
 
     def sample(self) -> list[Rollout]:
         """A rollout from every runner, all with the learner's present weights."""

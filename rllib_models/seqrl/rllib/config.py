@@ -6,13 +6,13 @@ from typing import Any, ClassVar, Self
 from gymnasium.vector import VectorEnv
 from ray.rllib.algorithms import AlgorithmConfig
 from ray.rllib.core.rl_module import RLModuleSpec
-from seqrl_envs.source import EnvSource
 
 from seqrl.config.experiment import Experiment
 from seqrl.rllib import adapter
 from seqrl.rllib.learner import FlatLearner
 from seqrl.rllib.modules import PolicyModule
 from seqrl.rllib.runner import ArrayEnvRunner
+from seqrl_envs.source import EnvSource
 
 MAX_RESTARTS = 100
 
@@ -32,6 +32,7 @@ class SeqConfig(AlgorithmConfig):
         self.max_num_env_runner_restarts = MAX_RESTARTS
         self.validate_env_runners_after_construction = False
         self.log_sys_usage = False
+        self.num_cpus_per_env_runner = 0  # a Study's placement group reserves their share
         self.vector_env: Callable[[int], VectorEnv] | None = None
         """Makes a batch of environments, in place of `env`."""
         adapter.stop_syncing_runners(self)
@@ -71,7 +72,7 @@ def _rllib_names(experiment: Experiment) -> dict[str, Any]:
         "num_env_runners": experiment.workers,
         "num_envs_per_env_runner": train.envs,
         "rollout_fragment_length": train.rollout,
-        "num_gpus_per_learner": experiment.gpus,
+        "num_gpus_per_learner": experiment.gpus or 0,
         "gamma": train.gamma,
         "lr": train.lr,
         "grad_clip": train.grad_clip,

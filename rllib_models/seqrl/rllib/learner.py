@@ -9,7 +9,7 @@ from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor, nn
 
 from seqrl.rllib.tally import Tally
-from seqrl.rllib.weights import FlatWeights
+from seqrl.rllib.weights import FlatAdamW, FlatWeights, TargetNetwork
 from seqrl.seeding import Purpose, draw_seeds, stream
 
 MAX_NON_FINITE_IN_A_ROW = 20
@@ -18,7 +18,7 @@ Batch = dict[str, Any]
 
 
 class FlatLearner(TorchLearner):
-    """A subclass gives `compute_loss_for_module`; this turns it into gradients, and applies them."""
+    """A subclass gives `compute_loss_for_module`. This takes its gradients, and applies them."""
 
     def build(self) -> None:
         self.experiment = self.config.experiment
@@ -35,10 +35,8 @@ class FlatLearner(TorchLearner):
         self._groups = {}
         for name, part in self.weights.split(self.weights.buffer).items():
             parameter = nn.Parameter(part)  # shares the buffer
-            optimizer = torch.optim.AdamW(
-                [parameter], weight_decay=self.experiment.train.weight_decay, fused=True
-            )
-            self._groups[name] = parameter, optimizer
+            optimizer = FlatAdamW(parameter, self.experiment.train.weight_decay)
+            self._groups[name] = optimizer
             self.register_optimizer(
                 module_id=module_id, optimizer_name=name, optimizer=optimizer, params=[parameter]
             )
@@ -67,16 +65,16 @@ class FlatLearner(TorchLearner):
         self.updates += 1
         train, clip = self.experiment.train, self.config.grad_clip or math.inf
         scale = min(1, self.updates / (train.warmup + 1)) * (1 - (1 - train.lr_end) * budget_used)
-        for name, (parameter, optimizer) in self._groups.items():
-            parameter.grad = (
-                parts[name] * (clip / norms[name]) if norms[name] > clip else parts[name]
-            )
-            optimizer.param_groups[0]["lr"] = self.learning_rate(name) * scale
-            optimizer.step()
+        for name, optimizer in self._groups.items():
+            clipped = parts[name] * (clip / norms[name]) if norms[name] > clip else parts[name]
+            optimizer.descend(clipped, self.learning_rate(name) * scale)
         self.tally.add({"gradient_norm": math.hypot(*norms.values())})
 
+    def learn(self, batch: Batch, budget_used: float) -> None:
+        self.apply_gradient(self.gradient(batch), budget_used)
+
     def forget_momentum(self) -> None:
-        for _, optimizer in self._groups.values():
+        for optimizer in self._groups.values():
             optimizer.state.clear()
 
     def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
@@ -99,3 +97,20 @@ class FlatLearner(TorchLearner):
                 f"the loss or its gradient was NaN or infinite {self._non_finite_in_a_row} times "
                 "in a row; a lower train.lr may help"
             )
+
+
+class TargetLearner(FlatLearner):
+    """A learner with a target network."""
+
+    def build(self) -> None:
+        super().build()
+        self.target = TargetNetwork(self.policy, self.weights)
+
+    def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
+        state = super().get_state(components, **kwargs)
+        return state if components else state | {"target": self.target.weights.get()}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        super().set_state(state)
+        if "target" in state:
+            self.target.weights.set(state["target"])

@@ -6,6 +6,9 @@ from typing import Any
 
 import numpy as np
 import ray
+from gymnasium import Space
+from gymnasium.utils import EzPickle
+from gymnasium.vector import VectorEnv
 from ray import cloudpickle
 from ray.rllib.core import COMPONENT_RL_MODULE, DEFAULT_MODULE_ID
 from ray.rllib.env import INPUT_ENV_SPACES
@@ -27,6 +30,16 @@ class Order:
     """The trial's steps so far."""
     epsilon: float = 0.0
     temperature: float = 0.0
+    length: int | None = None
+    """Take at most this many steps of each environment, as the budget is nearly spent."""
+
+
+class NoEnv(VectorEnv):
+    """Spaces alone, for an algorithm whose experience comes from data or from an objective."""
+
+    def __init__(self, observations: Space, actions: Space, num_envs: int) -> None:
+        self.single_observation_space, self.single_action_space = observations, actions
+        self.num_envs = num_envs
 
 
 class ArrayEnvRunner(EnvRunner, Checkpointable):
@@ -42,11 +55,13 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
         self.module = self.config.get_rl_module_spec(spaces=self.get_spaces()).build()
         self.weights = FlatWeights(self.module.policy)
 
-    def sample(self, order: Order = Order(), **kwargs: Any) -> Rollout:
+    def sample(self, order: Order | None = None, **kwargs: Any) -> Rollout:
+        order = order or Order()
         if order.weights is not None:
             self.weights.set(order.weights)
         self._sampler = self._sampler or self._start(order.steps)
-        return self._sampler.sample(self.module.policy, Exploration(self._rng, order.epsilon))
+        exploration = Exploration(self._rng, order.epsilon)
+        return self._sampler.sample(self.module.policy, exploration, order.length)
 
     def _start(self, steps: int) -> Sampler:
         # With the steps in the path, a restarted runner doesn't replay its earlier streams.
@@ -68,6 +83,8 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
             return {}
         streams = self._rng, random.getstate(), np.random.get_state()  # noqa: NPY002
         try:
+            if _is_rebuilt_when_pickled(self.env):
+                return {}
             return {"sampler": cloudpickle.dumps((self._sampler, *streams))}
         except Exception:  # an environment that can't be saved starts new episodes on resuming
             return {}
@@ -94,6 +111,11 @@ class ArrayEnvRunner(EnvRunner, Checkpointable):
 
     def stop(self) -> None:
         self.env.close()
+
+
+def _is_rebuilt_when_pickled(batch: VectorEnv) -> bool:
+    """MuJoCo's and Box2D's environments pickle their arguments, and lose their state."""
+    return any(isinstance(env.unwrapped, EzPickle) for env in getattr(batch, "envs", []))
 
 
 def _fetched(value: Any) -> Any:

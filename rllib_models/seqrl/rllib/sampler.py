@@ -6,9 +6,8 @@ import numpy as np
 import torch
 from gymnasium.vector import VectorEnv
 
-from seqrl.nn.history import History
+from seqrl.nn.history import History, require_finite
 from seqrl.nn.policy import Exploration, Policy
-from seqrl_envs.errors import InputError
 
 
 @dataclass
@@ -53,18 +52,17 @@ class Sampler:
         self._returns = np.zeros(env.num_envs)
 
     @torch.inference_mode()
-    def sample(self, policy: Policy, exploration: Exploration | None) -> Rollout:
+    def sample(
+        self, policy: Policy, exploration: Exploration | None, limit: int | None = None
+    ) -> Rollout:
         if self.whole_episodes:
             self._reset(policy)
-        act, history, shape = (
-            policy.actor(exploration),
-            self._history,
-            (self.env.num_envs, self.steps),
-        )
+        act, history = policy.actor(exploration), self._history
+        shape = self.env.num_envs, self.steps
         rewards, terminated = np.zeros(shape, np.float32), np.zeros(shape, bool)
         valid, idle = np.zeros(shape, bool), np.zeros(self.env.num_envs, bool)
         actions, masks, returns = [], [], []
-        for step in range(self.steps):
+        for step in range(min(self.steps, limit or self.steps)):
             allowed, starts = policy.allowed(self._observations), self._ended
             chosen = act(history.window, history.age, allowed)
             self._observations, reward, over, cut, _ = self.env.step(policy.to_env(chosen))
@@ -98,9 +96,3 @@ class Sampler:
         self._observations, _ = self.env.reset()
         self._ended[:], self._returns[:] = False, 0
         self._history.observe(policy, self._observations, None, self._returns, ~self._ended)
-
-
-def require_finite(frames: np.ndarray, rewards: np.ndarray) -> None:
-    for what, values in (("a reward", rewards), ("an observation", frames)):
-        if not np.isfinite(values).all():
-            raise InputError(f"the environment gave {what} that is NaN or infinite")

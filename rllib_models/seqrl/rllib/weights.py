@@ -1,5 +1,7 @@
 """A network's parameters as one array, so that a copy, a message or an Adam step is one call."""
 
+import copy
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -32,4 +34,46 @@ class FlatWeights:
         return self.buffer.to("cpu", copy=True).numpy()
 
     def set(self, weights: np.ndarray) -> None:
-        self.buffer.copy_(torch.tensor(weights))  # an array from Ray's store is read-only
+        # An array from Ray's store is read-only, which torch warns of.
+        self.buffer.copy_(torch.from_numpy(np.require(weights, requirements="W")))
+
+
+class FlatAdamW(torch.optim.AdamW):
+    """AdamW on one tensor. `descend` skips `step`'s bookkeeping, which costs more than the sums."""
+
+    def __init__(self, parameter: nn.Parameter, weight_decay: float) -> None:
+        super().__init__([parameter], weight_decay=weight_decay, fused=True)
+
+    def descend(self, gradient: Tensor, lr: float) -> None:
+        group = self.param_groups[0]
+        [parameter], (beta1, beta2) = group["params"], group["betas"]
+        state, weights = self.state[parameter], parameter.detach()
+        if not state:
+            state["step"] = weights.new_zeros(())
+            state["exp_avg"], state["exp_avg_sq"] = weights * 0, weights * 0
+        torch._fused_adamw_(
+            [weights],
+            [gradient],
+            [state["exp_avg"]],
+            [state["exp_avg_sq"]],
+            [],
+            [state["step"].add_(1)],
+            lr=lr,
+            beta1=beta1,
+            beta2=beta2,
+            weight_decay=group["weight_decay"],
+            eps=group["eps"],
+            amsgrad=False,
+            maximize=False,
+        )
+
+
+class TargetNetwork:
+    """A copy of a policy that trails its weights."""
+
+    def __init__(self, policy: Policy, online: FlatWeights) -> None:
+        self.policy = copy.deepcopy(policy)
+        self.weights, self._online = FlatWeights(self.policy), online
+
+    def follow(self, rate: float) -> None:
+        self.weights.buffer.lerp_(self._online.buffer, rate)

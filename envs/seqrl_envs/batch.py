@@ -1,0 +1,71 @@
+"""Copies of one environment, stepped in turn."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AutoresetMode, VectorEnv
+from gymnasium.vector.utils import batch_space, concatenate, create_empty_array
+
+from seqrl_envs.errors import InputError
+
+
+class EnvBatch(VectorEnv):
+    """Gymnasium's SyncVectorEnv without its merging of infos, which costs more than CartPole.
+
+    The observations that it returns are overwritten by the next step.
+    """
+
+    metadata: ClassVar = {"autoreset_mode": AutoresetMode.NEXT_STEP}
+
+    def __init__(self, envs: Sequence[gym.Env]) -> None:
+        self.envs, self.num_envs = envs, len(envs)
+        self.single_observation_space = envs[0].observation_space
+        self.single_action_space = envs[0].action_space
+        self.observation_space = batch_space(self.single_observation_space, len(envs))
+        self.action_space = batch_space(self.single_action_space, len(envs))
+        self._observations: Any = create_empty_array(self.single_observation_space, len(envs))
+        self._ended = [False] * len(envs)
+
+    def reset(
+        self, *, seed: Any = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        """`seed` is a list, with one for each copy."""
+        seeds = seed or [None] * self.num_envs
+        results = [env.reset(seed=one) for env, one in zip(self.envs, seeds, strict=True)]
+        if not (isinstance(results[0], tuple) and isinstance(results[0][-1], dict)):
+            raise InputError("the environment's reset must return (observation, info)")
+        self._ended = [False] * self.num_envs
+        return self._stack([observation for observation, _ in results]), {}
+
+    def step(self, actions: np.ndarray) -> tuple[Any, Any, Any, Any, dict[str, Any]]:
+        each = actions.tolist() if actions.ndim == 1 and actions.dtype.kind == "i" else actions
+        results = [
+            (env.reset()[0], 0.0, False, False, None) if ended else env.step(action)
+            for env, action, ended in zip(self.envs, each, self._ended, strict=True)
+        ]
+        if len(results[0]) != 5:
+            raise InputError(
+                "the environment's step must return "
+                "(observation, reward, terminated, truncated, info), as in Gymnasium"
+            )
+        observations, rewards, over, cut, _ = zip(*results, strict=True)
+        terminated, truncated = np.array(over, bool), np.array(cut, bool)
+        self._ended = (terminated | truncated).tolist()
+        paid = np.array(rewards, float).reshape(self.num_envs)
+        return self._stack(observations), paid, terminated, truncated, {}
+
+    def close_extras(self, **kwargs: Any) -> None:
+        for env in self.envs:
+            env.close()
+
+    def _stack(self, observations: Sequence[Any]) -> Any:
+        space = self.single_observation_space
+        try:
+            if isinstance(self._observations, np.ndarray):
+                self._observations[:] = np.reshape(observations, self._observations.shape)
+                return self._observations
+            return concatenate(space, observations, self._observations)
+        except (ValueError, TypeError, KeyError, IndexError) as error:
+            raise InputError(f"an observation doesn't fit its space, {space}: {error}") from None

@@ -1,0 +1,104 @@
+"""From an id, `FILE.py:CLASS` or a class to something that makes the environment anywhere."""
+
+import importlib
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, load_env_creator
+
+from seqrl_envs.batch import EnvBatch
+from seqrl_envs.errors import InputError, nearest
+from seqrl_envs.minigrid import SymbolicView, is_minigrid
+from seqrl_envs.user_code import is_user_code, load_object
+
+_SUITES = {"MiniGrid-": "minigrid", "BabyAI-": "minigrid", "popgym-": "popgym"}
+
+
+@dataclass(frozen=True)
+class EnvSource:
+    """It can be pickled, so a worker needs neither the user's file nor their registrations."""
+
+    name: str
+    maker: EnvSpec | Callable[..., gym.Env]
+    arguments: Mapping[str, Any]
+
+    @staticmethod
+    def find(env: str | Callable[..., gym.Env], arguments: Mapping[str, Any] = {}) -> "EnvSource":
+        if not isinstance(env, str):
+            source = EnvSource(getattr(env, "__name__", type(env).__name__), env, dict(arguments))
+        else:
+            maker = load_object(env) if is_user_code(env) else _registered(env)
+            source = EnvSource(env, maker, dict(arguments))
+        source._check_arguments()
+        return source
+
+    def make(self, **extra: Any) -> gym.Env:
+        arguments = {**self.arguments, **extra}
+        try:
+            if isinstance(self.maker, EnvSpec):
+                env = gym.make(self.maker, disable_env_checker=True, **arguments)
+            else:
+                env = self.maker(**arguments)
+        except (gym.error.DependencyNotInstalled, ImportError) as error:
+            raise InputError(f"{self.name} can't be made: {error}") from None
+        if not isinstance(env, gym.Env):
+            raise InputError(f"{self.name} gives a {type(env).__name__}, not a gymnasium.Env")
+        for space in ("observation_space", "action_space"):
+            if not isinstance(getattr(env, space, None), gym.Space):
+                raise InputError(f"{self.name} must set {space} to a Gymnasium space")
+        return SymbolicView(env) if is_minigrid(env) else env
+
+    def __call__(self, count: int) -> EnvBatch:
+        return EnvBatch([self.make() for _ in range(count)])
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def _check_arguments(self) -> None:
+        maker: Any = self.maker
+        given = dict(self.arguments)
+        if isinstance(maker, EnvSpec):
+            given = maker.kwargs | {k: v for k, v in given.items() if k != "max_episode_steps"}
+            maker = maker.entry_point
+            if isinstance(maker, str):
+                try:
+                    maker = load_env_creator(maker)
+                except (gym.error.DependencyNotInstalled, ImportError) as error:
+                    raise InputError(f"{self.name} can't be made: {error}") from None
+        if not callable(maker):
+            raise InputError(
+                f"{self.name} must be an environment's class, or a function making one"
+            )
+        try:
+            inspect.signature(maker).bind(**given)
+        except TypeError as error:
+            takes = ", ".join(inspect.signature(maker).parameters) or "none"
+            raise InputError(
+                f"{self.name}: {error}. Its arguments, set as env_args.NAME, are: {takes}"
+            ) from None
+
+
+def _registered(name: str) -> EnvSpec:
+    module, _, env_id = name.rpartition(":")
+    for prefix, suite in _SUITES.items():
+        if env_id.startswith(prefix) or (prefix == "MiniGrid-" and prefix in env_id):
+            module = module or suite
+    if module:
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            extra = "; install seqrl's envs extra" if module in _SUITES.values() else ""
+            raise InputError(f"{name}: {error}{extra}") from None
+    if env_id not in gym.registry:
+        for suite in set(_SUITES.values()):
+            with suppress(ImportError):
+                importlib.import_module(suite)
+        raise InputError(
+            f"unknown env '{name}'; did you mean '{nearest(env_id, gym.registry)}'? "
+            "Give your own as FILE.py:CLASS"
+        )
+    return gym.registry[env_id]

@@ -1,0 +1,121 @@
+"""Scoring a policy on fresh episodes, which are stepped together."""
+
+import random
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Space, flatdim
+from gymnasium.vector import VectorEnv
+
+from seqrl.nn.history import History, require_finite
+from seqrl.nn.policy import Exploration, Policy
+from seqrl.seeding import Purpose, draw_seeds, stream
+from seqrl_envs.errors import InputError
+
+AT_ONCE = 100
+KEPT_WINDOWS = 256
+
+
+@dataclass
+class Scores:
+    returns: list[float] = field(default_factory=list)
+    lengths: list[int] = field(default_factory=list)
+    cut_short: int = 0
+    windows: list[tuple[np.ndarray, np.ndarray]] = field(default_factory=list)
+    """Some of the frames that were acted on, with their ages."""
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "return_mean": float(np.mean(self.returns)),
+            "return_std": float(np.std(self.returns)),
+            "episodes": len(self.returns),
+            "length_mean": float(np.mean(self.lengths)),
+            "positive_share": float(np.mean(np.array(self.returns) > 0)),
+            "cut_short": self.cut_short,
+        }
+
+
+def evaluate(
+    policy: Policy,
+    make_envs: Callable[[int], VectorEnv],
+    episodes: int,
+    seed: int,
+    *,
+    draw: int = 0,
+    erase_history: bool = False,
+    on_step: Callable[[Any], None] | None = None,
+) -> Scores:
+    """Each `draw` has its own episodes, and none has a seed that training uses."""
+    scores, rng = Scores(), stream(seed, Purpose.EVALUATION, draw)
+    exploration = Exploration(rng) if policy.experiment.evaluation.sample else None
+    with _global_streams(draw_seeds(rng, 1)[0]), torch.inference_mode():
+        while count := min(AT_ONCE, episodes - len(scores.returns)):
+            with closing(make_envs(count)) as env:
+                _check_spaces(policy, env)
+                _play(
+                    policy, env, draw_seeds(rng, count), exploration, erase_history, on_step, scores
+                )
+    return scores
+
+
+def _play(
+    policy: Policy,
+    env: VectorEnv,
+    seeds: Any,
+    exploration: Exploration | None,
+    erase_history: bool,
+    on_step: Callable[[Any], None] | None,
+    scores: Scores,
+) -> None:
+    observations, _ = env.reset(seed=seeds)
+    history, act = History(policy, observations, env.num_envs), policy.actor(exploration)
+    playing, ended = np.ones(env.num_envs, bool), np.zeros(env.num_envs, bool)
+    returns, lengths = np.zeros(env.num_envs), np.zeros(env.num_envs, int)
+    for _ in range(policy.experiment.evaluation.max_steps):
+        if on_step:
+            on_step(env)
+        if len(scores.windows) < KEPT_WINDOWS and playing[0]:
+            frames, ages = history.recent(1)
+            scores.windows.append((frames[0], ages[0]))
+        actions = act(history.window, history.age, policy.allowed(observations))
+        observations, rewards, terminated, truncated, _ = env.step(policy.to_env(actions))
+        history.observe(policy, observations, actions, rewards, ended | erase_history)
+        require_finite(history.window[:, -1], rewards)
+        returns += rewards * playing
+        lengths += playing
+        ended = terminated | truncated
+        playing &= ~ended
+        if not playing.any():
+            break
+    scores.returns += returns.tolist()
+    scores.lengths += lengths.tolist()
+    scores.cut_short += int(playing.sum())
+
+
+def _check_spaces(policy: Policy, env: VectorEnv) -> None:
+    def form(space: Space) -> tuple[Any, ...]:
+        return type(space), space.shape, flatdim(space)
+
+    for what, ours, theirs in (
+        ("observations", policy.observation_space, env.single_observation_space),
+        ("actions", policy.action_space, env.single_action_space),
+    ):
+        if form(ours) != form(theirs):
+            raise InputError(f"the agent's {what} are {ours}, but the environment's are {theirs}")
+
+
+@contextmanager
+def _global_streams(seed: int) -> Iterator[None]:
+    """Many environments draw from the global generators. Training gets its own back."""
+    states = random.getstate(), np.random.get_state()  # noqa: NPY002
+    random.seed(seed)
+    np.random.seed(seed)  # noqa: NPY002
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])  # noqa: NPY002

@@ -1,0 +1,33 @@
+"""Backups of Q-learning. Equation numbers are those of Carvalho and Quaresma."""
+
+import torch
+from torch import Tensor
+
+
+def soft_value(q: Tensor, temperature: float) -> Tensor:
+    """The soft maximum over the last axis (eq. 22); at 0, the maximum. (..., A) -> (...)"""
+    return temperature * torch.logsumexp(q / temperature, dim=-1) if temperature else q.amax(-1)
+
+
+def double_q_value(online: Tensor, target: Tensor, temperature: float) -> Tensor:
+    """The target network's value of the online network's choice (van Hasselt et al., 2016).
+
+    With a temperature, of its softmax policy, entropy included. If the two networks agree, this
+    is `soft_value`.
+    """
+    if not temperature:
+        return taken(target, online.argmax(-1))
+    logs = (online / temperature).log_softmax(-1)
+    return (logs.exp() * (target - temperature * logs)).sum(-1)
+
+
+def bellman_targets(
+    rewards: Tensor, next_values: Tensor, terminated: Tensor, discount: Tensor | float
+) -> Tensor:
+    """y = r + discount V(s') (1 - d) (eqs 22 and 23, and section IX.I)."""
+    return rewards + discount * torch.where(terminated, 0, next_values)
+
+
+def taken(q: Tensor, actions: Tensor) -> Tensor:
+    """(..., A), (...) -> (...)"""
+    return q.gather(-1, actions[..., None])[..., 0]

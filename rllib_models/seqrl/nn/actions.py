@@ -1,0 +1,71 @@
+"""Action spaces as a network sees them: choices counted from 0, or reals from -1 to 1."""
+
+import math
+
+import numpy as np
+from gymnasium import spaces
+
+from seqrl_envs.errors import InputError
+
+MAX_JOINT_ACTIONS = 4096
+
+
+class ActionLayout:
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+        self.continuous = isinstance(space, spaces.Box) and space.dtype.kind == "f"
+        if isinstance(space, spaces.Box) and self.continuous:
+            bounded = np.isfinite(space.low) & np.isfinite(space.high) & (space.low < space.high)
+            low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)
+            self._centre, self._radius = (high + low).ravel() / 2, (high - low).ravel() / 2
+            self.bounded = bool(bounded.all())
+            self.counts: list[int] = []
+        elif isinstance(space, spaces.Discrete):
+            self.counts, self._start = [int(space.n)], np.ravel(space.start)
+        elif isinstance(space, spaces.MultiDiscrete):
+            self.counts, self._start = space.nvec.ravel().tolist(), space.start.ravel()
+        elif isinstance(space, spaces.MultiBinary):
+            self.counts, self._start = [2] * math.prod(space.shape), np.zeros(1, int)
+        else:
+            raise InputError(
+                f"the action space is {space}; seqrl takes Discrete, MultiDiscrete, MultiBinary "
+                "and a Box of floats"
+            )
+        self.size = len(self.counts) or len(self._centre)
+        """Numbers in one action."""
+        self.width = sum(self.counts) or self.size
+        """Outputs of a policy's head."""
+
+    def spread(self, actions: np.ndarray) -> np.ndarray:
+        """As inputs to a network: choices become one-hot. (B, size) -> (B, width)"""
+        if self.continuous:
+            return actions
+        spread = np.zeros((len(actions), self.width), np.float32)
+        np.put_along_axis(spread, actions + np.cumsum([0, *self.counts[:-1]]), 1, axis=1)
+        return spread
+
+    def joint_count(self) -> int:
+        """How many different actions there are, for Q-learning, which values each of them."""
+        if self.continuous:
+            raise InputError(f"Q-learning needs discrete actions, not {self.space}; use ppo or a3c")
+        if (count := math.prod(self.counts)) > MAX_JOINT_ACTIONS:
+            raise InputError(
+                f"{self.space} has {count:,} different actions, and Q-learning takes at most "
+                f"{MAX_JOINT_ACTIONS:,}; use ppo or a3c"
+            )
+        return count
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        """(B, size) -> (B, *the space's shape)"""
+        space = self.space
+        shape = (len(actions), *(space.shape or ()))
+        if isinstance(space, spaces.Box):
+            scaled = (self._centre + self._radius * actions).reshape(shape)
+            return scaled.clip(space.low, space.high).astype(space.dtype)
+        return (actions + self._start).reshape(shape).astype(space.dtype, copy=False)
+
+    def from_env(self, actions: np.ndarray) -> np.ndarray:
+        flat = actions.reshape(len(actions), -1)
+        if self.continuous:
+            return ((flat - self._centre) / self._radius).astype(np.float32)
+        return flat.astype(np.int64) - self._start

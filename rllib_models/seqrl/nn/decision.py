@@ -1,0 +1,111 @@
+"""Decision Transformer (Chen et al., 2021) on the gated transformer."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Space
+from torch import Tensor, nn
+
+from seqrl.config.experiment import Experiment
+from seqrl.nn.actions import ActionLayout
+from seqrl.nn.frames import FrameEncoder
+from seqrl.nn.memory import ages_before
+from seqrl.nn.normaliser import Normaliser
+from seqrl.nn.policy import Actor, Exploration, Policy, choose
+from seqrl.nn.positions import PositionTable
+from seqrl.nn.transformer import GatedTransformer
+
+TOKENS = 3  # of a step: return-to-go, state, action
+
+
+class DecisionPolicy(Policy):
+    """A frame is an observation, then the action and the reward that led to it."""
+
+    default_target: Tensor
+
+    def __init__(self, observations: Space, actions: Space, experiment: Experiment) -> None:
+        super().__init__(observations, actions, experiment)
+        model, dt = experiment.model, experiment.dt
+        self.actions, self.reach = ActionLayout(actions), model.context - 1
+        self.encoder = FrameEncoder(observations, model.width, model.normalise)
+        self.returns = Normaliser(1)
+        self.embed_return = nn.Linear(1, model.width)
+        self.embed_action = nn.Linear(self.actions.width, model.width)
+        self.timesteps = None
+        if model.position != "rotary":
+            sinusoid = model.position == "sinusoid"
+            self.timesteps = PositionTable(dt.max_timestep, model.width, sinusoid=sinusoid)
+        self.embed_norm = nn.Sequential(nn.LayerNorm(model.width), nn.Dropout(dt.dropout))
+        self.transformer = GatedTransformer(
+            model.width,
+            model.layers,
+            model.heads,
+            context=TOKENS * model.context,
+            gate=model.gate,
+            norm=model.norm,
+            position=None if self.timesteps else "rotary",
+            dropout=dt.dropout,
+        )
+        self.head = nn.Linear(model.width, self.actions.width)
+        self.register_buffer("default_target", torch.zeros(()))
+        self._target: float | None = None
+
+    def forward(self, to_go: Tensor, states: Tensor, actions: Tensor, ages: Tensor) -> Tensor:
+        """Each step's action, or its logits. The last action given is never read.
+
+        (B, K), (B, K, frame), (B, K, A), (B, K) -> (B, K, A)
+        """
+        returns = self.returns(to_go[..., None]) * self.experiment.dt.conditioned
+        parts = self.embed_return(returns), self.encoder(states), self.embed_action(actions)
+        tokens = torch.stack(parts, dim=2)  # (B, K, 3, D)
+        if self.timesteps:
+            tokens = tokens + self.timesteps(ages)[:, :, None]
+        token_ages = TOKENS * ages[..., None] + torch.arange(TOKENS, device=ages.device)
+        at_states = self.transformer(
+            self.embed_norm(tokens.flatten(1, 2)[:, :-1]),
+            token_ages.flatten(1)[:, :-1],
+            keep=slice(1, None, TOKENS),
+        )
+        outputs = self.head(at_states).float()
+        return outputs.tanh() if self.actions.continuous and self.actions.bounded else outputs
+
+    def encode(
+        self, observations: Any, actions: np.ndarray | None, rewards: np.ndarray, ages: np.ndarray
+    ) -> np.ndarray:
+        count = len(ages)
+        taken = (
+            np.zeros((count, self.actions.width))
+            if actions is None
+            else self.actions.spread(actions)
+        )
+        led_here = np.column_stack([taken, rewards]) * (ages > 0)[:, None]
+        return np.hstack([self.encoder.write(observations, count), led_here], dtype=np.float32)
+
+    def aim_for(self, target_return: float | None) -> None:
+        self._target = target_return
+
+    def actor(self, exploration: Exploration | None) -> Actor:
+        """It counts down the return that is left, so it must see its episodes from their start."""
+        target = float(self.default_target) if self._target is None else self._target
+        left = np.float64(target)
+
+        def act(frames: np.ndarray, age: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
+            nonlocal left
+            left = np.where(age == 0, target, left - frames[:, -1, -1])  # type: ignore[assignment]
+            window, split = torch.from_numpy(frames), self.encoder.layout.width
+            # A step's own action and reward are in the next frame.
+            following = nn.functional.pad(window[:, 1:, split:], (0, 0, 0, 1))
+            earned_since = following[..., -1].flip(1).cumsum(1).flip(1)
+            to_go = torch.from_numpy(np.asarray(left)).float()[:, None] + earned_since
+            ages = ages_before(torch.from_numpy(age), self.reach)
+            outputs = self(to_go, window[..., :split], following[..., :-1], ages)[:, -1]
+            if self.actions.continuous:
+                return outputs.numpy()
+            parts = outputs.split(self.actions.counts, dim=-1)
+            return np.stack([choose(logits.numpy(), exploration) for logits in parts], axis=1)
+
+        return act
+
+    def to_env(self, actions: np.ndarray) -> np.ndarray:
+        return self.actions.to_env(actions)

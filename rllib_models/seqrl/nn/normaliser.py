@@ -1,0 +1,47 @@
+"""Running means and deviations, kept as fixed parameters so that they travel with the weights."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+LIMIT = 10.0  # deviations
+
+
+class Moments(NamedTuple):
+    samples: int
+    mean: Tensor
+    variance: Tensor
+
+    @staticmethod
+    def of(values: Tensor) -> "Moments":
+        """(N, width)"""
+        variance, mean = torch.var_mean(values.detach().float(), dim=0, correction=0)
+        return Moments(len(values), mean, variance)
+
+
+class Normaliser(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.samples = nn.Parameter(torch.zeros(()), requires_grad=False)
+        self.mean = nn.Parameter(torch.zeros(width), requires_grad=False)
+        self.deviation = nn.Parameter(torch.ones(width), requires_grad=False)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (x - self.mean) / self.deviation
+
+    def restore(self, x: Tensor) -> Tensor:
+        return x * self.deviation + self.mean
+
+    def absorb(self, batch: Moments) -> None:
+        """Merge in a batch's moments (Chan et al., 1979)."""
+        if not batch.samples:
+            return
+        share = batch.samples / (float(self.samples) + batch.samples)
+        shift = batch.mean.to(self.mean) - self.mean
+        variance = torch.lerp(self.deviation.square(), batch.variance.to(self.mean), share)
+        variance += share * (1 - share) * shift.square()
+        self.mean.add_(share * shift)
+        # The floor follows the mean, or rounding in a constant column would be magnified.
+        self.deviation.copy_(torch.maximum(variance.sqrt(), 1e-6 + 1e-5 * self.mean.abs()))
+        self.samples.add_(batch.samples)

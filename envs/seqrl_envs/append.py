@@ -16,6 +16,10 @@ Observation = dict[str, Any]
 PAPER_REWARD = 100.0
 
 
+def paper_rewards(distances: np.ndarray, longest: float) -> np.ndarray:
+    return PAPER_REWARD * (1 - distances / (longest or 1.0))
+
+
 class AppendVectorEnv(VectorEnv):
     """A batch of sequences, stepped together with array operations.
 
@@ -129,7 +133,7 @@ class TourVectorEnv(AppendVectorEnv):
         city = self._sequence[rows, newest]
         distance = self._distances[self._sequence[rows, newest - 1], city]
         if self.reward == "paper":
-            return PAPER_REWARD * (1 - distance / self._longest)
+            return paper_rewards(distance, self._longest)
         return -distance - whole * self._distances[city, self._sequence[rows, 0]]
 
     def _penalties(self) -> np.ndarray | float:

@@ -15,6 +15,7 @@ class Purpose(IntEnum):
     BATCHES = 3
     EVALUATION = 4
     SEARCH = 5
+    COLLECTION = 6
 
 
 def stream(seed: int, purpose: Purpose, *path: int) -> np.random.Generator:

@@ -56,7 +56,7 @@ class ScreeningSettings(Section):
     candidates: PositiveInt = 128
     """How many edited sequences the critic scores in a round."""
     random_share: float = Field(0.5, ge=0, le=1)
-    """The share of the candidates that come from random edits, and not from the agent."""
+    """The share of the first round's candidates that are random edits, and not the agent's."""
     rounds: PositiveInt = 2
     """Each round after the first edits the most promising candidates so far."""
     optimism: NonNegativeFloat = 1.0

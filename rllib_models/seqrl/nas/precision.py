@@ -5,17 +5,18 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
+from seqrl.nas.training import best_device
+from seqrl.nn.precision import has_fast_bfloat16
+
 Precision = Literal["float32", "bfloat16", "int8"]
 
 
 def fastest_precision() -> Precision:
-    if torch.cuda.is_available():
-        return "bfloat16" if torch.cuda.is_bf16_supported(including_emulation=False) else "float32"
-    # Without AMX, bfloat16 is slower than float32, even on a processor that lists avx512_bf16.
-    capabilities = torch.cpu.get_capabilities()
-    if capabilities.get("amx_bf16"):
+    device = best_device()
+    if has_fast_bfloat16(device):
         return "bfloat16"
-    return "int8" if capabilities.get("avx512_vnni") else "float32"
+    has_int8 = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_vnni")
+    return "int8" if has_int8 else "float32"
 
 
 def convert(model: nn.Module, precision: Precision) -> None:

@@ -2,9 +2,7 @@
 
 import json
 import logging
-import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +15,7 @@ from seqrl.nas.encoder import Encoder
 from seqrl.nas.reader import read_test, read_training
 from seqrl.nas.tokens import Vocabulary
 from seqrl.nas.training import Score, fit, score, seeded, train
+from seqrl.storage import replacing_folder
 from seqrl_envs.errors import InputError
 
 PATIENCE = 2
@@ -75,7 +74,7 @@ def train_winner(
         "test_accuracy": result.accuracy if result else None,
         "test_loss": result.loss if result else None,
     }
-    with _replacing(folder) as partial:
+    with replacing_folder(folder) as partial:
         winner.write(partial)
         draw_tree(code, partial / "tree.png")
         (partial / "figures.json").write_text(json.dumps(figures, indent=2) + "\n")
@@ -126,17 +125,3 @@ def _check_replaceable(folder: Path) -> None:
         raise InputError(
             f"{folder}: this exists and is not a saved classifier; choose a new folder"
         )
-
-
-@contextmanager
-def _replacing(folder: Path) -> Iterator[Path]:
-    """A new folder that takes the place of `folder` only once it is complete."""
-    partial, old = (folder.with_name(f".{folder.name}.{state}") for state in ("partial", "old"))
-    shutil.rmtree(partial, ignore_errors=True)
-    partial.mkdir(parents=True)
-    yield partial
-    shutil.rmtree(old, ignore_errors=True)
-    if folder.exists():
-        folder.rename(old)
-    partial.rename(folder)
-    shutil.rmtree(old, ignore_errors=True)

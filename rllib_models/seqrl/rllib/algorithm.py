@@ -67,7 +67,7 @@ class SeqAlgorithm(adapter.NoLogFolder, Algorithm):
     def step(self) -> dict[str, Any]:
         result, row = super().step(), self.row()
         sampled = {NUM_ENV_STEPS_SAMPLED_LIFETIME: self.progress.steps}
-        returns = {EPISODE_RETURN_MEAN: row["return_mean"]} if self.progress.returns else {}
+        returns = {EPISODE_RETURN_MEAN: self.progress.return_mean} if self.progress.returns else {}
         return result | sampled | {ENV_RUNNER_RESULTS: sampled | returns, "row": row}
 
     def row(self) -> dict[str, Any]:

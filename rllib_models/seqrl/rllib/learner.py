@@ -44,13 +44,16 @@ class FlatLearner(TorchLearner):
     def learning_rate(self, group: str) -> float:
         return self.config.lr
 
-    def gradient(self, batch: Batch) -> Tensor:
-        loss = self.compute_loss_for_module(
+    def loss(self, batch: Batch) -> Tensor:
+        return self.compute_loss_for_module(
             module_id=DEFAULT_MODULE_ID,
             config=self.config,
             batch=batch,
             fwd_out=self.rl_module.forward_train(batch),
         )
+
+    def gradient(self, batch: Batch) -> Tensor:
+        loss = self.loss(batch)
         self.tally.add({"loss": loss})
         return self.weights.gradient(loss)
 

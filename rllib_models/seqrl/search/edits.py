@@ -17,22 +17,16 @@ class EditPolicy(Protocol):
         """Hear the critic's scores of the latest candidates. Higher is better. (B,)"""
 
 
-class RandomEdits:
-    """The policy that learns nothing: one to three random edits."""
+def edit_counts(count: int, most: int, rng: np.random.Generator) -> NDArray[np.int64]:
+    """From 1 to `most`, with each further edit less likely."""
+    return np.minimum(rng.geometric(0.6, count), most)
 
-    def __init__(self, problem: Problem, rng: np.random.Generator) -> None:
-        self.problem = problem
-        self.rng = rng
 
-    def propose(self, parents: Sequences) -> Sequences:
-        edits = self.rng.choice([1, 2, 3], size=len(parents), p=[0.6, 0.25, 0.15])
-        candidates = parents.copy()
-        for done in range(edits.max()):
-            candidates[edits > done] = mutate(self.problem, candidates[edits > done], self.rng)
-        return candidates
-
-    def learn(self, scores: NDArray[np.float64]) -> None:
-        pass
+def random_edits(problem: Problem, parents: Sequences, rng: np.random.Generator) -> Sequences:
+    edits, candidates = edit_counts(len(parents), 3, rng), parents.copy()
+    for done in range(edits.max(initial=0)):
+        candidates[edits > done] = mutate(problem, candidates[edits > done], rng)
+    return candidates
 
 
 def mutate(problem: Problem, sequences: Sequences, rng: np.random.Generator) -> Sequences:

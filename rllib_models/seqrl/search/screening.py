@@ -8,7 +8,7 @@ import numpy as np
 
 from seqrl.config.search import ScreeningSettings
 from seqrl.search.critic import Critic, Vector
-from seqrl.search.edits import EditPolicy, RandomEdits
+from seqrl.search.edits import EditPolicy, random_edits
 from seqrl.search.proposer import FAILED, Key, Proposer, drain
 from seqrl_envs.compose import Sequences
 from seqrl_envs.problem import Problem
@@ -26,7 +26,7 @@ class Screening(Proposer):
     ) -> None:
         super().__init__(problem, seed=seed, start=start)
         self.settings = settings
-        self.policy = policy or RandomEdits(problem, self.rng)
+        self.policy = policy
         self.critic = Critic(problem)
         self._memory: list[Key] = []
         """What the critic is fitted to, oldest first."""
@@ -70,15 +70,20 @@ class Screening(Proposer):
         # Newest first, so that the search drifts across a plateau.
         parents = heapq.nlargest(settings.parents, self._memory[::-1], self.fitness.__getitem__)
         found: dict[Key, float] = {}
-        for _ in range(settings.rounds):
-            rows = np.arange(settings.candidates) % len(parents)
-            candidates = self.policy.propose(self._array(parents)[rows])
+        for turn in range(settings.rounds):
+            starts = self._array(parents)[np.arange(settings.candidates) % len(parents)]
+            candidates = random_edits(self.problem, starts, self.rng)
+            # The agent plays the first round only, which halves its cost.
+            own = 0 if turn else round((1 - settings.random_share) * len(starts))
+            if self.policy and own:
+                candidates[:own] = self.policy.propose(starts[:own])
             keys = [self._key(candidate) for candidate in candidates.tolist()]
             new = [k for k in dict.fromkeys(keys) if k is not None and self._is_new(k)]
             if new:
                 found.update(zip(new, self.promise(self._array(new)).tolist(), strict=True))
                 parents = heapq.nlargest(settings.parents, found, found.__getitem__)
-            # A candidate that can't be evaluated is worth no more than the worst that can.
-            floor = min(found.values(), default=0.0)
-            self.policy.learn(np.array([floor if k is None else found.get(k, floor) for k in keys]))
+            if self.policy and own:
+                # A candidate that can't be evaluated is worth less than any that can.
+                scores = [FAILED if key is None else found.get(key, FAILED) for key in keys[:own]]
+                self.policy.learn(np.array(scores))
         return heapq.nlargest(count, found, found.__getitem__)

@@ -1,0 +1,1 @@
+"""Offline data: reading it, collecting it, and cutting it into windows."""

@@ -1,0 +1,61 @@
+"""Checking D4RL's arrays, and splitting them into episodes."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from seqrl_envs.errors import InputError
+
+REQUIRED = ("observations", "actions", "rewards", "terminals")
+Columns = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+
+
+def checked_arrays(given: Mapping[str, Any], source: str) -> tuple[Columns, tuple[str, ...]]:
+    """Observations, actions, rewards and the episodes' ends, with notes on what was done."""
+    arrays = {key: _numbers(given[key], key, source) for key in given}
+    steps, notes = len(arrays["observations"]), []
+    if not steps:
+        raise InputError(f"{source}: 'observations' is empty")
+    for key, array in arrays.items():
+        if len(array) != steps:
+            raise InputError(
+                f"{source}: '{key}' has {len(array):,} rows, but 'observations' has {steps:,}"
+            )
+        if key not in ("observations", "actions") and array.ndim > 1:
+            if array.size != steps:
+                raise InputError(f"{source}: '{key}' has shape {array.shape}, not one value a step")
+            arrays[key] = array.reshape(steps)
+            notes.append(f"'{key}' had shape {array.shape}, and was flattened")
+    flags = {key: arrays[key] for key in ("terminals", "timeouts") if key in arrays}
+    for key, flag in flags.items():
+        if len(wrong := np.flatnonzero((flag != 0) & (flag != 1))):
+            raise InputError(
+                f"{source}: '{key}' is {flag[wrong[0]]} in row {wrong[0]:,}, not 0 or 1"
+            )
+    if "timeouts" not in flags:
+        notes.append("there is no 'timeouts', so episodes end at 'terminals' alone")
+    ends = np.flatnonzero(np.logical_or.reduce(list(flags.values()))) + 1
+    if not len(ends) or ends[-1] != steps:
+        tail = steps - (ends[-1] if len(ends) else 0)
+        notes.append(f"the last {tail:,} steps have no end flag, and were kept as an episode")
+        ends = np.append(ends, steps)
+    rewards = arrays["rewards"].astype(np.float32, copy=False)
+    return (arrays["observations"], arrays["actions"], rewards, ends), tuple(notes)
+
+
+def _numbers(values: Any, key: str, source: str) -> np.ndarray:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"{source}: the rows of '{key}' differ in length") from None
+    if array.dtype.kind not in "biuf" or array.ndim == 0:
+        raise InputError(f"{source}: '{key}' must be numbers, with a row for each step")
+    if array.dtype.kind != "f":
+        return array.astype(array.dtype.newbyteorder("="), copy=False)
+    with np.errstate(over="ignore"):
+        array = array.astype(np.float32, copy=False)
+    if not (finite := np.isfinite(array)).all():
+        row = np.unravel_index(finite.argmin(), array.shape)[0]
+        raise InputError(f"{source}: '{key}' is NaN or infinite in row {row:,}")
+    return array

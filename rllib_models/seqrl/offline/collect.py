@@ -1,0 +1,96 @@
+"""Recording what a policy does, in D4RL's layout."""
+
+from collections import defaultdict
+from contextlib import closing
+from typing import Any, Protocol
+
+import gymnasium as gym
+import numpy as np
+
+from seqrl.nn.actions import ActionLayout
+from seqrl.seeding import Purpose, draw_seeds, stream
+from seqrl_envs.errors import InputError
+from seqrl_envs.source import EnvSource
+
+MAX_STEPS = 10_000_000
+
+
+class Behaviour(Protocol):
+    def reset(self) -> object: ...
+
+    def act(self, observation: Any, reward: float = 0.0) -> Any: ...
+
+
+class Stateless:
+    """A function from an observation to an action."""
+
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def reset(self) -> None:
+        pass
+
+    def act(self, observation: Any, reward: float = 0.0) -> Any:
+        return self._function(observation)
+
+
+def collect(
+    source: EnvSource,
+    behaviour: Behaviour | None,
+    steps: int,
+    seed: int = 0,
+    noise: tuple[float, float] = (0.0, 0.0),
+) -> dict[str, np.ndarray]:
+    """Exactly `steps` steps. Without a `behaviour`, actions are random.
+
+    `noise` falls linearly from its first value to its second. It is the deviation of Gaussian
+    noise, as a share of half the action range; for discrete actions, the share that is random.
+    """
+    if not 1 <= steps <= MAX_STEPS:
+        raise InputError(f"the steps to collect must be from 1 to {MAX_STEPS:,}, not {steps:,}")
+    rng, rows = stream(seed, Purpose.COLLECTION), defaultdict(list)
+    with closing(source.make()) as env:
+        env.action_space.seed(draw_seeds(rng, 1)[0])
+        layout, ended = ActionLayout(env.action_space), True
+        for step, level in enumerate(np.linspace(*noise, steps)):
+            if ended:
+                observation, _ = env.reset(seed=draw_seeds(rng, 1)[0])
+                reward: Any = 0.0
+                if behaviour:
+                    behaviour.reset()
+            if behaviour:
+                action = _noisy(behaviour.act(observation, reward), layout, level, rng)
+            else:
+                action = env.action_space.sample()
+            rows["observations"].append(_stored(env.observation_space, observation))
+            observation, reward, terminated, truncated, _ = env.step(action)
+            rows["actions"].append(action)
+            rows["rewards"].append(np.float32(reward))
+            rows["next_observations"].append(_stored(env.observation_space, observation))
+            rows["terminals"].append(bool(terminated))
+            rows["timeouts"].append(bool(truncated or step == steps - 1) and not terminated)
+            ended = terminated or truncated
+    return {key: np.array(values) for key, values in rows.items()}
+
+
+def balance_pole(observation: np.ndarray) -> int:
+    """A linear controller for CartPole, which gives the `dt` preset its sample data."""
+    return int(observation @ (0.1, 0.5, 10.0, 2.0) > 0)
+
+
+def _noisy(action: Any, layout: ActionLayout, level: float, rng: np.random.Generator) -> Any:
+    given = np.asarray(action)
+    if given.dtype.kind not in "biuf" or given.size != layout.size or not np.isfinite(given).all():
+        raise InputError(f"the policy gave the action {action!r}, which isn't in {layout.space}")
+    own = layout.from_env(given[None])
+    if layout.continuous:
+        return layout.to_env(own + level * rng.standard_normal(own.shape))[0]
+    if ((own < 0) | (own >= layout.counts)).any() or (given % 1).any():
+        raise InputError(f"the policy gave the action {action!r}, which isn't in {layout.space}")
+    return layout.space.sample() if rng.random() < level else layout.to_env(own)[0]
+
+
+def _stored(space: gym.Space, observation: Any) -> np.ndarray:
+    nested = isinstance(space, gym.spaces.Dict | gym.spaces.Tuple)
+    array = np.array(gym.spaces.flatten(space, observation) if nested else observation)
+    return array.astype(np.float32) if array.dtype.kind == "f" else array

@@ -86,9 +86,7 @@ class ComposeEnv(gym.Env[Sequences, Sequences]):
         start = (options or {}).get("sequence")
         if start is None:
             start = self._random_start()
-        self.problem.check(start)
-        if not self.problem.is_valid(start):
-            raise InputError(f"the start {list(start)} breaks the problem's validity rule")
+        self.problem.check_start(start)
         self._sequence = np.array(self.problem.pad(start))
         self._score = self.problem.score(start)
         self._steps = 0

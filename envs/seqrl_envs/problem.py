@@ -154,6 +154,12 @@ class Problem:
         if self.is_permutation and len(set(padded)) < self.length:
             raise InputError(f"{what} {padded} repeats a value, so it is not a permutation")
 
+    def check_start(self, sequence: Sequence[int]) -> Sequence[int]:
+        self.check(sequence, "the starting sequence")
+        if not self.is_valid(sequence):
+            raise InputError(f"the starting sequence {list(sequence)} breaks the validity rule")
+        return sequence
+
     def space_size(self) -> int:
         """How many sequences `all_sequences` gives."""
         if self.is_permutation:

@@ -1,1 +1,52 @@
-"""Reinforcement learning with sequence models, on Ray."""
+"""Reinforcement learning with sequence models, as RLlib algorithms and Tune sweeps."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from seqrl.agent import Agent
+    from seqrl.api import search, train
+    from seqrl.config.experiment import Experiment
+    from seqrl.nn.transformer import GatedTransformer
+    from seqrl.offline.dataset import Dataset
+    from seqrl.report.results import Results
+    from seqrl.study.study import Study
+    from seqrl_envs.problem import Problem, Solution
+
+__version__ = "0.1.0"
+__all__ = [
+    "Agent",
+    "Dataset",
+    "Experiment",
+    "GatedTransformer",
+    "Problem",
+    "Results",
+    "Solution",
+    "Study",
+    "search",
+    "train",
+]
+
+# Imported on first use, since torch and RLlib take seconds.
+_HOMES = {
+    "Agent": "seqrl.agent",
+    "Dataset": "seqrl.offline.dataset",
+    "Experiment": "seqrl.config.experiment",
+    "GatedTransformer": "seqrl.nn.transformer",
+    "Problem": "seqrl_envs.problem",
+    "Results": "seqrl.report.results",
+    "Solution": "seqrl_envs.problem",
+    "Study": "seqrl.study.study",
+    "search": "seqrl.api",
+    "train": "seqrl.api",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'seqrl' has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,8 @@
 """The run folder: the one record of a study. Trials write it, and everything else reads it."""
 
 import json
+import time
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,21 @@ from typing import Any
 from seqrl import storage
 
 FORMAT = 1
+SILENCE = 15.0
+"""A driver that has left no heartbeat for this many seconds counts as dead."""
+
+
+def parse_rows(lines: Iterable[bytes]) -> list[dict[str, Any]]:
+    """The whole rows of metrics. A crash can leave part of one."""
+    rows = []
+    for line in lines:
+        try:
+            row = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(row, dict) and "step" in row:
+            rows.append(row)
+    return rows
 
 
 @dataclass(frozen=True)
@@ -26,27 +43,47 @@ class TrialFolder:
     def metrics(self) -> Path:
         return self.path / "metrics.jsonl"
 
+    @property
+    def ledger(self) -> Path:
+        return self.path / "ledger.jsonl"
+
+    @property
+    def record(self) -> Path:
+        return self.path / "trial.json"
+
+    @property
+    def holds_work(self) -> bool:
+        scored = self.ledger.exists() and b'"error": null' in self.ledger.read_bytes()
+        return scored or any(self.checkpoints.glob("*.ckpt")) or "score" in self.read()
+
+    def read_pictures(self) -> dict[str, Any]:
+        """What the report draws of this trial: a tour, equity curves, attention."""
+        path = self.path / "pictures.json"
+        return storage.read_record(path, FORMAT, "a trial") if path.exists() else {}
+
+    def write_pictures(self, pictures: dict[str, Any]) -> None:
+        storage.write_record(self.path / "pictures.json", pictures, FORMAT, indent=None)
+
     def read(self) -> dict[str, Any]:
         """The trial's status and, once it has completed, its result."""
-        if not (self.path / "trial.json").exists():
+        if not self.record.exists():
             return {"status": "pending"}
-        return storage.read_record(self.path / "trial.json", FORMAT, "a trial")
+        return storage.read_record(self.record, FORMAT, "a trial")
 
     def write(self, record: dict[str, Any]) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        storage.write_record(self.path / "trial.json", record, FORMAT)
+        storage.write_record(self.record, record, FORMAT)
 
     def update(self, **changes: Any) -> None:
         self.write(self.read() | changes)
 
     def rows(self) -> list[dict[str, Any]]:
-        """The whole rows of metrics. A crash can leave part of one at the end."""
-        lines = self.metrics.read_bytes().split(b"\n")[:-1] if self.metrics.exists() else []
-        return [json.loads(line) for line in lines]
+        lines = self.metrics.read_bytes().split(b"\n") if self.metrics.exists() else []
+        return parse_rows(lines)
 
-    def append_row(self, row: dict[str, Any]) -> None:
+    def append_rows(self, rows: list[dict[str, Any]]) -> None:
         with self.metrics.open("a") as file:
-            file.write(storage.to_json(row) + "\n")
+            file.write("".join(storage.to_json(row) + "\n" for row in rows))
 
     def forget_rows_after(self, step: int) -> None:
         kept = (storage.to_json(row) + "\n" for row in self.rows() if row["step"] <= step)
@@ -65,6 +102,18 @@ class RunFolder:
     def stop_request(self) -> Path:
         """While this file exists, trials save their work and stop."""
         return self.path / ".stop"
+
+    @property
+    def heartbeat(self) -> Path:
+        return self.path / ".heartbeat"
+
+    def driver(self) -> dict[str, Any] | None:
+        """Who is running the study now, if anybody."""
+        try:
+            beat = json.loads(self.heartbeat.read_bytes())
+            return beat if time.time() - beat["time"] < SILENCE else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
 
     def read(self) -> dict[str, Any]:
         return storage.read_record(self.path / "study.json", FORMAT, "a run folder")

@@ -20,6 +20,8 @@ def write_bytes(path: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         partial.unlink(missing_ok=True)
 
@@ -43,8 +45,8 @@ def to_json(value: Any, indent: int | None = None) -> str:
     return json.dumps(_finite(value), indent=indent, default=str)
 
 
-def write_record(path: Path, record: dict[str, Any], version: int) -> None:
-    write_bytes(path, (to_json({"format": version, **record}, indent=2) + "\n").encode())
+def write_record(path: Path, record: dict[str, Any], version: int, indent: int | None = 2) -> None:
+    write_bytes(path, (to_json({"format": version, **record}, indent=indent) + "\n").encode())
 
 
 def read_record(path: Path, version: int, what: str) -> dict[str, Any]:

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from seqrl.search.ledger import Ledger
+from seqrl.searching.ledger import Ledger
 from seqrl_envs.errors import InputError
 from seqrl_envs.problem import Problem
 

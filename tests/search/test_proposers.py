@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 from seqrl.config.search import AnnealingSettings, EvolutionSettings, ScreeningSettings
-from seqrl.search import proposer as proposer_module
-from seqrl.search.baselines import Annealing, Evolution
-from seqrl.search.critic import Critic
-from seqrl.search.edits import RandomEdits
-from seqrl.search.ledger import Ledger
-from seqrl.search.proposer import Proposer
-from seqrl.search.screening import Screening
+from seqrl.searching import proposer as proposer_module
+from seqrl.searching.baselines import Annealing, Evolution
+from seqrl.searching.critic import Critic
+from seqrl.searching.edits import RandomEdits
+from seqrl.searching.ledger import Ledger
+from seqrl.searching.proposer import Proposer
+from seqrl.searching.screening import Screening
 from seqrl_envs.compose import random_sequences
 from seqrl_envs.errors import InputError
 from seqrl_envs.problem import Problem

@@ -48,6 +48,15 @@ class TourProblem(Problem):
     """(n, 2), to plot as x and y. On the Earth, longitude and latitude."""
     city_names: tuple[str, ...] | None = None
 
+    def plane_points(self) -> Array:
+        """The coordinates or, for a bare matrix, the points that best keep its distances."""
+        if self.coordinates is not None:
+            return self.coordinates
+        squares = np.square((self.distances + self.distances.T) / 2)
+        centred = squares - squares.mean(0) - squares.mean(1)[:, None] + squares.mean()
+        values, vectors = np.linalg.eigh(-centred / 2)  # classical multidimensional scaling
+        return vectors[:, [-1, -2]] * np.sqrt(np.abs(values[[-1, -2]]))
+
     @staticmethod
     def of(cities: Cities, name: str) -> "TourProblem":
         count = len(cities.distances)

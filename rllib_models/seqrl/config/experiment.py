@@ -100,6 +100,12 @@ class Experiment(Section):
         except ValidationError as error:
             raise InputError(explain(error)) from None
 
+    def with_budget(self, **budgets: float | None) -> "Experiment":
+        """A copy in which the given budgets, if there are any, take the place of all its own."""
+        if all(limit is None for limit in budgets.values()):
+            return self
+        return self.with_settings(dict.fromkeys(BUDGETS) | budgets)
+
     @property
     def budgets(self) -> dict[str, float]:
         """The budgets that are set."""

@@ -26,14 +26,19 @@ def assign(values: dict[str, Any], key: str, value: Any, known: Collection[str])
     """Set a dotted key, or a section's worth of them, in nested `values`."""
     for dotted, leaf in flatten({key: value}).items():
         section, _, name = dotted.partition(".")
-        if dotted not in known and not (section == OPEN_SECTION and name):
-            raise InputError(f"unknown setting '{dotted}'; did you mean '{_meant(dotted, known)}'?")
+        check_key(dotted, known)
         if isinstance(leaf, PurePath):
             leaf = str(leaf)
         if name:
             values[section][name] = leaf
         else:
             values[section] = leaf
+
+
+def check_key(key: str, known: Collection[str]) -> None:
+    section, _, name = key.partition(".")
+    if key not in known and not (section == OPEN_SECTION and name):
+        raise InputError(f"unknown setting '{key}'; did you mean '{_meant(key, known)}'?")
 
 
 def _meant(key: str, known: Collection[str]) -> str:
@@ -59,3 +64,9 @@ def explain(error: ValidationError) -> str:
             f"The choices are {', '.join(choices)}"
         )
     return f"{key} can't be {value!r}: {fault['msg'].replace('Input', 'it', 1)}"
+
+
+def short_key(key: str, others: Collection[str]) -> str:
+    """The key's last part, unless one of `others` ends the same."""
+    last = key.rpartition(".")[2]
+    return last if sum(other.rpartition(".")[2] == last for other in others) == 1 else key

@@ -2,6 +2,6 @@
 
 from seqrl.nas.classifier import TextClassifier
 from seqrl.nas.problem import nas_problem
-from seqrl.nas.winner import check_inputs, train_winner
+from seqrl.nas.winner import WinnerTexts, train_winner
 
-__all__ = ["TextClassifier", "check_inputs", "nas_problem", "train_winner"]
+__all__ = ["TextClassifier", "WinnerTexts", "nas_problem", "train_winner"]

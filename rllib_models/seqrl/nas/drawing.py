@@ -1,61 +1,29 @@
-"""A picture of a tree, read from the top: embeddings, leaves, root, class."""
+"""Where a tree's blocks go in its picture, read from the top: embeddings, leaves, root, class."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
-from pathlib import Path
+from typing import Any
 
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
-from matplotlib.patches import Rectangle
-
-from seqrl.nas.tree import Tree, decode, depth
-
-_BOX_WIDTH, _BOX_HEIGHT = 0.8, 0.46
-_BLOCK, _OTHER, _INK = "#cfe2f3", "#eeeeee", "#333333"
+from seqrl.nas.tree import Tree, brackets, decode, depth
 
 
-def draw_tree(code: Sequence[int], path: str | Path) -> None:
-    """Write a PNG of the network that `code` stands for."""
-    tree = decode(code)
-    top, right = depth(tree), _leaves(tree) - 1
-    figure = Figure(figsize=(1.4 * (right + 2), 0.75 * (top + 2) + 0.4), layout="constrained")
-    axes = figure.subplots()
-    root = _draw_node(axes, tree, 0, top, count())
-    _box(axes, right / 2, top, "Embeddings", _OTHER, right + _BOX_WIDTH)
-    _box(axes, root, -1, "Pool, classify", _OTHER)
-    _arrow(axes, (root, 0), (root, -1))
-    axes.set(xlim=(-1, right + 1), ylim=(-1.5, top + 0.5))
-    axes.set_title("Tree " + " ".join(map(str, code)), fontsize=10, wrap=True)
-    axes.set_axis_off()
-    figure.savefig(path, format="png", dpi=150)
+def layout(code: Sequence[int]) -> dict[str, Any]:
+    """Boxes, and the links along which data flows down between them."""
+    tree, columns = decode(code), count()
+    top = depth(tree)
+    boxes: list[dict[str, Any]] = []
+    links: list[dict[str, float]] = []
 
+    def place(node: Tree, level: int) -> float:
+        feeds = [(place(branch, level + 1), level + 1) for branch in node] or [(next(columns), top)]
+        x = (feeds[0][0] + feeds[-1][0]) / 2
+        links.extend({"x": fx, "y": fy, "x2": x, "y2": level} for fx, fy in feeds)
+        boxes.append({"x": x, "y": level, "span": 0, "label": "Inception"})
+        return x
 
-def _draw_node(axes: Axes, tree: Tree, level: int, top: int, columns: Iterator[int]) -> float:
-    """Draw a node and all that feeds it, and return its x. Each leaf takes a new column."""
-    feeds = [(_draw_node(axes, branch, level + 1, top, columns), level + 1) for branch in tree]
-    feeds = feeds or [(next(columns), top)]
-    x = (feeds[0][0] + feeds[-1][0]) / 2
-    for index, feed in enumerate(feeds, start=1):
-        spread = _BOX_WIDTH * (index / (len(feeds) + 1) - 0.5)
-        _arrow(axes, feed, (x + spread, level))
-    _box(axes, x, level, "Inception", _BLOCK)
-    return x
-
-
-def _leaves(tree: Tree) -> int:
-    return sum(map(_leaves, tree)) or 1
-
-
-def _box(axes: Axes, x: float, y: float, text: str, fill: str, width: float = _BOX_WIDTH) -> None:
-    corner = (x - width / 2, y - _BOX_HEIGHT / 2)
-    axes.add_patch(Rectangle(corner, width, _BOX_HEIGHT, facecolor=fill, edgecolor=_INK))
-    axes.text(x, y, text, ha="center", va="center", fontsize=9)
-
-
-def _arrow(axes: Axes, start: tuple[float, float], end: tuple[float, float]) -> None:
-    axes.annotate(
-        "",
-        xytext=(start[0], start[1] - _BOX_HEIGHT / 2),
-        xy=(end[0], end[1] + _BOX_HEIGHT / 2),
-        arrowprops={"arrowstyle": "-|>", "color": _INK, "shrinkA": 0, "shrinkB": 0},
-    )
+    root = place(tree, 0)
+    right = next(columns) - 1
+    boxes.append({"x": right / 2, "y": top, "span": right, "label": "Embeddings"})
+    boxes.append({"x": root, "y": -1, "span": 0, "label": "Pool, classify"})
+    links.append({"x": root, "y": 0, "x2": root, "y2": -1})
+    return {"boxes": boxes, "links": links, "name": brackets(tree)}

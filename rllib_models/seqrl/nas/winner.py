@@ -4,13 +4,12 @@ import json
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from seqrl.config.nas import NasSettings
 from seqrl.nas import tree
 from seqrl.nas.classifier import DESCRIPTION, TextClassifier
 from seqrl.nas.corpus import Corpus
-from seqrl.nas.drawing import draw_tree
 from seqrl.nas.encoder import Encoder
 from seqrl.nas.reader import read_test, read_training
 from seqrl.nas.tokens import Vocabulary
@@ -24,27 +23,30 @@ PATIENCE = 2
 logger = logging.getLogger(__name__)
 
 
-def check_inputs(
-    train_path: str | Path, test_path: str | Path | None, settings: NasSettings
-) -> None:
-    """Refuse now the files or the encoder that `train_winner` would refuse after the search."""
-    _read(train_path, test_path, settings)
-    if settings.encoder:
-        Encoder(settings.encoder, settings.max_tokens)
+class WinnerTexts(NamedTuple):
+    training: Corpus
+    test: Corpus | None
+
+    @staticmethod
+    def read(train_path: str | Path, settings: NasSettings) -> "WinnerTexts":
+        """Read before the search, so that a bad file or encoder is refused at once."""
+        whole = read_training(train_path, settings)
+        test = read_test(settings.test, settings, whole.classes) if settings.test else None
+        if settings.encoder:
+            Encoder(settings.encoder, settings.max_tokens)
+        return WinnerTexts(
+            whole.sample(settings.train_texts, settings.seed),
+            test.sample(settings.test_texts, settings.seed) if test else None,
+        )
 
 
 def train_winner(
-    code: Sequence[int],
-    train_path: str | Path,
-    test_path: str | Path | None,
-    settings: NasSettings,
-    folder: str | Path,
+    code: Sequence[int], texts: WinnerTexts, settings: NasSettings, folder: str | Path
 ) -> dict[str, Any]:
-    """Save the classifier, `tree.png` and the returned `figures.json` in `folder`."""
+    """Save the classifier, and the returned figures as `figures.json`, in `folder`."""
     folder = Path(folder).expanduser().resolve()
     _check_replaceable(folder)
-    code = tree.canonical(code)
-    training, test = _read(train_path, test_path, settings)
+    code, (training, test) = tree.canonical(code), texts
     encoder = Encoder(settings.encoder, settings.max_tokens) if settings.encoder else None
     if encoder:
         encoder.check_space(encoder.tokenize(training.texts + (test.texts if test else [])))
@@ -76,20 +78,8 @@ def train_winner(
     }
     with replacing_folder(folder) as partial:
         winner.write(partial)
-        draw_tree(code, partial / "tree.png")
         (partial / "figures.json").write_text(json.dumps(figures, indent=2) + "\n")
     return figures
-
-
-def _read(
-    train_path: str | Path, test_path: str | Path | None, settings: NasSettings
-) -> tuple[Corpus, Corpus | None]:
-    whole = read_training(train_path, settings)
-    training = whole.sample(settings.train_texts, settings.seed)
-    if test_path is None:
-        return training, None
-    test = read_test(test_path, settings, whole.classes)
-    return training, test.sample(settings.test_texts, settings.seed)
 
 
 def _untrained(

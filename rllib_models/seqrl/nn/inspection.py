@@ -8,10 +8,6 @@ from torch import Tensor, nn
 from seqrl.nn.transformer import Attention
 
 
-def parameter_count(network: nn.Module) -> int:
-    return sum(weight.numel() for weight in network.parameters() if weight.requires_grad)
-
-
 @torch.no_grad()
 def attention_by_lag(policy: nn.Module, frames: Tensor, ages: Tensor) -> list[list[float]]:
     """For each layer, the share of the newest step's attention at each lag, over heads and rows."""

@@ -83,6 +83,10 @@ class SeqAlgorithm(adapter.NoLogFolder, Algorithm):
         }
 
     @property
+    def parameter_count(self) -> int:
+        return sum(self.learner.weights.sizes.values())
+
+    @property
     def budget_used(self) -> float:
         """From 0 to 1: the share of whichever budget is nearest its end."""
         budgets = self.experiment.budgets.items()

@@ -53,6 +53,15 @@ class DecisionLearner(FlatLearner):
         self.tally.add({"loss": loss})
         self.apply_gradient(gradient, budget_used)
 
+    @torch.no_grad()
+    def loss_on_sample(self, windows: int = 512) -> float:
+        """Without dropout, on windows spread evenly over the data."""
+        lasts = torch.linspace(0, len(self.data["ages"]) - 1, windows, dtype=torch.float64)
+        self.policy.eval()
+        loss = float(self.loss(self.windows(lasts.long().to(self.device))))
+        self.policy.train()
+        return loss
+
     def windows(self, lasts: Tensor) -> Batch:
         """The K steps up to each of `lasts`, as the agent sees them when it acts there."""
         lags = torch.arange(self.policy.reach, -1, -1, device=lasts.device)

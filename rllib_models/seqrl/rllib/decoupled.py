@@ -21,12 +21,11 @@ from seqrl.rllib.decoupled_learners import (
     DecoupledQModule,
 )
 from seqrl.rllib.runner import NoEnv
-from seqrl.search.assembly import open_search
-from seqrl.search.episodes import Episodes, Writer
+from seqrl.searching.assembly import open_search
+from seqrl.searching.episodes import Episodes, Writer
 from seqrl_envs.compose import Sequences
 from seqrl_envs.problem import Problem
 
-ROUND_SECONDS = 0.5
 
 
 class DecoupledConfig(SeqConfig):
@@ -90,7 +89,7 @@ class DecoupledSearch(SeqAlgorithm):
         self.learner.learn_from(episodes, self.budget_used)
 
     def train_round(self) -> None:
-        self.search.run_for(ROUND_SECONDS)
+        self.search.run_briefly()
 
     @property
     def budget_used(self) -> float:

@@ -13,7 +13,7 @@ from seqrl.nn.decoupled import DecoupledActorCritic, DecoupledQ
 from seqrl.nn.tour_policy import RULED_OUT
 from seqrl.rllib.learner import Batch, FlatLearner, TargetLearner
 from seqrl.rllib.modules import PolicyModule
-from seqrl.search.episodes import Episodes
+from seqrl.searching.episodes import Episodes
 
 
 class DecoupledA3CModule(PolicyModule):

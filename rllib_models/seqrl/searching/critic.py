@@ -6,7 +6,7 @@ from scipy.linalg import lapack
 from scipy.special import ndtri
 from scipy.stats import rankdata
 
-from seqrl.search.features import Features, Views
+from seqrl.searching.features import Features, Views
 from seqrl_envs.compose import Sequences, random_sequences
 from seqrl_envs.problem import Problem
 

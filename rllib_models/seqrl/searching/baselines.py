@@ -5,8 +5,8 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 
 from seqrl.config.search import AnnealingSettings, EvolutionSettings
-from seqrl.search.edits import mutate
-from seqrl.search.proposer import FAILED, Key, Proposer
+from seqrl.searching.edits import mutate
+from seqrl.searching.proposer import FAILED, Key, Proposer
 from seqrl_envs.problem import Problem
 
 TRIES = 16

@@ -5,16 +5,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqrl.config.experiment import Experiment
-from seqrl.search.baselines import Annealing, Evolution
-from seqrl.search.ledger import Ledger
-from seqrl.search.loop import Search
-from seqrl.search.pool import ActorPool, InlinePool, Pool
-from seqrl.search.proposer import Proposer
+from seqrl.searching.baselines import Annealing, Evolution
+from seqrl.searching.ledger import Ledger
+from seqrl.searching.loop import Search
+from seqrl.searching.pool import ActorPool, InlinePool, Pool
+from seqrl.searching.proposer import Proposer
 from seqrl.seeding import Purpose, draw_seeds, stream
 from seqrl_envs.problem import Problem
 
 if TYPE_CHECKING:
-    from seqrl.search.agents import Player
+    from seqrl.searching.agents import Player
 
 
 def open_search(
@@ -43,8 +43,8 @@ def make_proposer(experiment: Experiment, problem: Problem, player: "Player | No
     if player is None:
         return Proposer(problem, **common)
     # These import torch and scipy, which the baselines do without.
-    from seqrl.search.agents import AgentEdits, Unscreened
-    from seqrl.search.screening import Screening
+    from seqrl.searching.agents import AgentEdits, Unscreened
+    from seqrl.searching.screening import Screening
 
     if not experiment.search.screening:
         return Unscreened(problem, experiment, player, **common)

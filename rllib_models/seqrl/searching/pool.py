@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import ray
 from ray.exceptions import RayActorError, RayError
 
-from seqrl.search.ledger import Evaluation
+from seqrl.searching.ledger import Evaluation
 from seqrl_envs.problem import Problem
 
 

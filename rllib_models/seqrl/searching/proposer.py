@@ -7,7 +7,7 @@ from itertools import chain
 
 import numpy as np
 
-from seqrl.search.edits import mutate
+from seqrl.searching.edits import mutate
 from seqrl_envs.compose import Sequences, random_sequences
 from seqrl_envs.errors import InputError
 from seqrl_envs.problem import Problem
@@ -37,7 +37,7 @@ class Proposer:
         self.fitness: dict[Key, float] = {}
         """Each result, in order of arrival: higher is better, and a failure is `FAILED`."""
         self.in_flight: set[Key] = set()
-        self._start = deque(self._checked_start(sequence) for sequence in start)
+        self._start = deque(problem.check_start(sequence) for sequence in start)
         self._unlisted: list[Key] | None = None
         self._has_asked = False
 
@@ -84,12 +84,6 @@ class Proposer:
 
     def _array(self, keys: Iterable[Key]) -> Sequences:
         return np.array([self.problem.pad(key) for key in keys], dtype=np.int64)
-
-    def _checked_start(self, sequence: Sequence[int]) -> Sequence[int]:
-        self.problem.check(sequence, "the starting sequence")
-        if not self.problem.is_valid(sequence):
-            raise InputError(f"the starting sequence {list(sequence)} breaks the validity rule")
-        return sequence
 
     def _explore(self) -> Iterator[Sequence[int]]:
         """Random sequences, and then ever more thorough ways to find one that is new."""

@@ -7,15 +7,11 @@ from itertools import islice
 from typing import Any
 
 from seqrl.config.experiment import Experiment
-from seqrl.search.ledger import Evaluation, Ledger
-from seqrl.search.pool import Pool
-from seqrl.search.proposer import Proposer
+from seqrl.searching.ledger import Evaluation, Ledger
+from seqrl.searching.pool import Pool
+from seqrl.searching.proposer import Proposer
 
 FIRST_FAILURES = 10
-
-
-class ObjectiveError(Exception):
-    """The objective has never worked. The message holds its traceback."""
 
 
 class Search:
@@ -33,8 +29,7 @@ class Search:
         self._budget = experiment.evaluations or math.inf
         self._time_limit = experiment.seconds or math.inf
         self.seconds = max((e.elapsed for e in ledger.evaluations.values()), default=0.0)
-        self.exhausted = self.draining = False
-        """While `draining`, calls in flight end and no new one starts."""
+        self.exhausted = False
         self._known_before = len(ledger)
         self._reported, self._failed = 0, 0
         self._best: float | None = None
@@ -50,7 +45,7 @@ class Search:
         """When time runs out, calls in flight still end: they have been paid for."""
         return not self.proposer.in_flight and (self.exhausted or self.budget_used >= 1)
 
-    def run_for(self, seconds: float) -> None:
+    def run_briefly(self, seconds: float = 0.25) -> None:
         origin, until = time.perf_counter() - self.seconds, self.seconds + seconds
         while not self.finished and self.seconds < until:
             while self.pool.idle and self._may_ask():
@@ -62,8 +57,6 @@ class Search:
                 if self.seconds >= until:
                     return
             self._receive(self.pool.collect(0.1), origin)
-            if self.draining and not self.proposer.in_flight:
-                return
 
     def new_rows(self) -> list[dict[str, Any]]:
         """A row for each new best score, and one for the newest evaluation."""
@@ -85,7 +78,7 @@ class Search:
     def _may_ask(self) -> bool:
         has_room = len(self.ledger) + len(self.proposer.in_flight) < self._budget
         in_time = self.seconds < self._time_limit
-        return has_room and in_time and not (self.exhausted or self.draining)
+        return has_room and in_time and not self.exhausted
 
     def _receive(self, evaluations: list[Evaluation], origin: float) -> None:
         self.seconds = time.perf_counter() - origin
@@ -100,9 +93,5 @@ class Search:
         self._on_record()
         for asked, evaluation in zip(evaluations, recorded, strict=True):
             self.proposer.tell(asked.sequence, evaluation.score)
-        hopeless = len(self.ledger) - self._known_before >= FIRST_FAILURES or self.finished
-        if self.ledger.best is None and hopeless:
-            raise ObjectiveError(
-                f"all of the first {len(self.ledger)} evaluations failed. The last, "
-                f"of {list(recorded[-1].sequence)}:\n{recorded[-1].error}"
-            )
+        if len(self.ledger) - self._known_before >= FIRST_FAILURES:
+            self.ledger.require_best()

@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 
 from seqrl.config.search import ScreeningSettings
-from seqrl.search.critic import Critic, Vector
-from seqrl.search.edits import EditPolicy, random_edits
-from seqrl.search.proposer import FAILED, Key, Proposer, drain
+from seqrl.searching.critic import Critic, Vector
+from seqrl.searching.edits import EditPolicy, random_edits
+from seqrl.searching.proposer import FAILED, Key, Proposer, drain
 from seqrl_envs.compose import Sequences
 from seqrl_envs.problem import Problem
 

@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from scipy.stats import rankdata
 
 from seqrl.config.experiment import Experiment
-from seqrl.search.edits import edit_counts
-from seqrl.search.episodes import Episodes
-from seqrl.search.proposer import FAILED, Key, Proposer, drain
+from seqrl.searching.edits import edit_counts
+from seqrl.searching.episodes import Episodes
+from seqrl.searching.proposer import FAILED, Key, Proposer, drain
 from seqrl_envs.append import paper_rewards
 from seqrl_envs.compose import Sequences, random_sequences
 from seqrl_envs.problem import Problem

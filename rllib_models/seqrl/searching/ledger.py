@@ -28,6 +28,10 @@ class Evaluation:
     """How long the search had run when the result came."""
 
 
+class ObjectiveError(Exception):
+    """The objective has never worked. The message holds its traceback."""
+
+
 class Ledger:
     """Opens the ledger at `path`, or starts one. Only one process may write to it at a time."""
 
@@ -71,6 +75,13 @@ class Ledger:
             _append(self.path, asdict(evaluation))
             self._remember(evaluation)
         return self.evaluations[key]
+
+    def require_best(self) -> Evaluation:
+        if self.best is None:
+            last = next(reversed(self.evaluations.values()), None)
+            cause = f" The last, of {list(last.sequence)}:\n{last.error}" if last else ""
+            raise ObjectiveError(f"none of the first {len(self)} evaluations gave a score.{cause}")
+        return self.best
 
     def _remember(self, evaluation: Evaluation) -> None:
         self.evaluations[evaluation.sequence] = evaluation

@@ -1,0 +1,97 @@
+"""The two most common studies, each as one call."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqrl.config.experiment import Experiment
+from seqrl.report.results import Results
+from seqrl.study.study import Study
+from seqrl_envs.errors import InputError
+from seqrl_envs.problem import Problem, Solution
+from seqrl_envs.problems.tsp import TourProblem
+
+if TYPE_CHECKING:
+    from seqrl.offline.dataset import Dataset
+
+
+def search(
+    problem: Problem,
+    *,
+    agent: str | None = None,
+    evaluations: int | None = None,
+    seconds: float | None = None,
+    seed: int = 0,
+    workers: int | None = None,
+    start: Iterable[Sequence[int]] | None = None,
+    timeout: float | None = None,
+    preset: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    address: str | None = None,
+) -> Solution:
+    """The best sequence that the budget finds. The same call again goes on from its ledger."""
+    if not isinstance(problem, Problem):
+        raise InputError("search takes a Problem: see Problem.sequence and Problem.permutation")
+    experiment = Experiment.preset(preset or search_preset(isinstance(problem, TourProblem), agent))
+    given = {
+        "algorithm": agent,
+        "seed": seed,
+        "workers": workers,
+        "search.start": None if start is None else [list(sequence) for sequence in start],
+        "search.timeout": timeout,
+    }
+    experiment = experiment.with_budget(evaluations=evaluations, seconds=seconds)
+    experiment = experiment.with_settings(_present(given) | dict(settings or {}))
+    results = _completed(Study(experiment, problem=problem).run(out, address=address))
+    [trial] = results.trials
+    if trial.score is None:
+        raise RuntimeError(f"the search found no valid sequence; see {results.run}")
+    return Solution(
+        sequence=trial.result["sequence"],
+        score=trial.score,
+        evaluations=trial.result["evaluations"],
+        seconds=trial.record["seconds"],
+        run=results.run,
+    )
+
+
+def train(
+    experiment: str | Experiment,
+    *,
+    env: str | Callable[..., Any] | None = None,
+    data: "str | Path | Dataset | None" = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    workers: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    out: str | Path | None = None,
+    address: str | None = None,
+) -> Results:
+    """Train one agent from a preset or an experiment. `results.agent()` loads it."""
+    base = Experiment.preset(experiment) if isinstance(experiment, str) else experiment
+    dataset = None if isinstance(data, str | Path) else data
+    given = {
+        "env": env if isinstance(env, str) else None,
+        "data": None if dataset else data,
+        "seed": seed,
+        "workers": workers,
+    }
+    chosen = base.with_budget(steps=steps).with_settings(_present(given) | dict(settings or {}))
+    study = Study(chosen, env=env if callable(env) else None, dataset=dataset)
+    return _completed(study.run(out, address=address))
+
+
+def search_preset(is_tour: bool, agent: str | None) -> str:
+    return "tsp-a3c" if is_tour and agent in (None, "a3c") else "search"
+
+
+def _present(settings: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _completed(results: Results) -> Results:
+    for trial in results.trials:
+        if trial.status != "completed":
+            raise RuntimeError(f"the trial in {results.run} failed:\n{trial.error}")
+    return results

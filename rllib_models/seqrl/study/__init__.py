@@ -1,0 +1,1 @@
+"""A study: its grid, the checks before launch, and its trials under Tune."""

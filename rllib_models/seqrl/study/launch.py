@@ -1,0 +1,190 @@
+"""Running a plan's unfinished trials under Tune."""
+
+import logging
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from contextlib import redirect_stdout, suppress
+from functools import partial
+from typing import Any
+from unittest.mock import patch
+
+from ray import tune
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import ConcurrencyLimiter
+
+from seqrl.study.cluster import Node, check_nodes, possible_nodes
+from seqrl.study.connection import connected
+from seqrl.study.driver import StopRequest
+from seqrl.study.grid import cell_name, trial_name
+from seqrl.study.plan import Plan
+from seqrl.study.progress import Display, say
+from seqrl.study.resume import is_done
+from seqrl.study.schedule import Schedule
+from seqrl.study.shipping import ship
+from seqrl.study.store import Store
+from seqrl.study.trainable import MILESTONES, Briefing, SeqrlTrial, seeds_of
+
+RESTARTS = 5  # of a trial whose process or node died
+SAVE_SECONDS = 30.0
+_TUNE_SETTINGS = {
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "1000000000",  # the run folder is the only record
+}
+
+
+def launch(
+    plan: Plan,
+    record: dict[str, Any],
+    store: Store,
+    address: str | None,
+    ray_dashboard: bool,
+    callbacks: Sequence[Any],
+) -> dict[str, dict[str, Any]]:
+    """Gives the last word of each trial that ran, which a full disk may have kept off record."""
+    schedule = Schedule(plan, record, store)
+    with connected(address, ray_dashboard) as dashboard, tempfile.TemporaryDirectory() as scratch:
+        nodes = possible_nodes(say)
+        schedule.nodes = nodes
+        requests = [schedule.request(experiment, task) for experiment, task in plan.examples]
+        check_nodes(store)
+        briefing = Briefing(
+            name=record["name"],
+            location=store.location,
+            base=plan.base,
+            keys=plan.keys,
+            tasks={key: ship(task) for key, task in plan.tasks.items()},
+            early_stopping=plan.tuning.early_stopping,
+            has_gpus=any(node.get("GPU") for node in nodes),
+        )
+        store.folder.write(record)
+        store.push("study.json")
+        if dashboard:
+            say(f"Ray's dashboard: http://{dashboard}")
+        at_once = max(1, int(_cpus(nodes) / min(_cpus(request) for request in requests)))
+        total, stop = plan.cell_count * len(plan.seeds), StopRequest(store)
+        ended = sum(bool(is_done(entry, store.folder)) for entry in record["trials"])
+        with stop.listening(), Display(plan.measure, total, ended) as display:
+            watcher = Watcher(plan, store, display, stop)
+            tuner = tune.Tuner(
+                tune.with_parameters(SeqrlTrial, briefing=briefing),
+                tune_config=tune.TuneConfig(
+                    # Optuna learns only from cells that have ended, so none is drawn early.
+                    search_alg=ConcurrencyLimiter(schedule, at_once) if plan.adapts else schedule,
+                    scheduler=_scheduler(plan),
+                    num_samples=schedule.count,
+                    reuse_actors=not dashboard,  # Ray's dashboard keeps an actor's first name
+                    trial_name_creator=partial(_tune_name, plan.keys),
+                    trial_dirname_creator=lambda trial: trial.trial_id,
+                ),
+                run_config=tune.RunConfig(
+                    name=record["name"],
+                    storage_path=scratch,
+                    verbose=0,
+                    callbacks=[watcher, *callbacks],
+                    stop=watcher.stopper,
+                    failure_config=tune.FailureConfig(max_failures=RESTARTS),
+                    checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                ),
+            )
+            _fit_quietly(tuner, pending=at_once)
+        if stop.since is not None:
+            raise KeyboardInterrupt
+    return watcher.states
+
+
+class Watcher(tune.Callback):
+    """Shows progress, and records the ends that a trial can't record itself."""
+
+    def __init__(self, plan: Plan, store: Store, display: Display, stop: StopRequest) -> None:
+        self._plan, self._store, self._display, self._stop = plan, store, display, stop
+        self.states: dict[str, dict[str, Any]] = {}
+        self.stopper = Stopper()
+
+    def names(self, trial: Any) -> list[str]:
+        cell = {key: trial.config[key] for key in self._plan.keys}
+        return [trial_name(cell, seed) for seed in seeds_of(trial.config)]
+
+    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any) -> None:
+        self._note(result["trial"], result["state"])
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        for name in self.names(trial) if self._stop.since is None else ():
+            state = self.states.get(name, {})
+            if state.get("status") == "paused":
+                self._end(name, status="completed", stopped_early=True, score=state["interim_score"])
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
+        error = f"the trial's process died, and restarting didn't help:\n{trial.get_error()}"
+        for name in self.names(trial):
+            if self.states.get(name, {}).get("status") not in ("completed", "failed"):
+                self._end(name, status="failed", error=error)
+
+    def on_step_end(self, iteration: int, trials: Any, **_: Any) -> None:
+        if self._stop.since is not None:
+            has_work = any(state["status"] == "running" for state in self.states.values())
+            is_late = time.monotonic() - self._stop.since > SAVE_SECONDS
+            self.stopper.is_time = is_late or not has_work
+
+    def _note(self, name: str, state: dict[str, Any]) -> None:
+        if state != self.states.get(name):
+            self.states[name] = state
+            self._display.update(name, state)
+
+    def _end(self, name: str, **changes: Any) -> None:
+        with suppress(OSError):
+            self._store.pull(f"trials/{name}/trial.json")
+            self._store.folder.trial(name).update(**changes)
+            self._store.push(f"trials/{name}/trial.json")
+        self._note(name, self.states.get(name, {}) | changes)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return tune.Callback, ()  # Tune pickles its settings for a restore that seqrl never asks for
+
+
+class Stopper(tune.Stopper):
+    is_time = False
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self.is_time
+
+
+def _tune_name(keys: list[str], trial: Any) -> str:
+    cell = {key: trial.config[key] for key in keys}
+    return trial_name(cell, trial.config["seed"]) if "seed" in trial.config else cell_name(cell)
+
+
+def _scheduler(plan: Plan) -> ASHAScheduler | None:
+    if not plan.tuning.early_stopping:
+        return None
+    return ASHAScheduler(
+        time_attr="milestone",
+        metric="mean_score",
+        mode=plan.measure.goal,
+        max_t=MILESTONES[-1],
+        reduction_factor=MILESTONES[1],
+    )
+
+
+def _fit_quietly(tuner: tune.Tuner, pending: int) -> None:
+    """Tune's own reports would repeat ours, and stdout is kept for the result."""
+    logger = logging.getLogger("ray.tune")
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    settings = _TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(pending)}
+    try:
+        with patch.dict(os.environ, settings), redirect_stdout(sys.stderr):
+            tuner.fit()
+    finally:
+        logger.setLevel(level)
+
+
+def _cpus(parts: list[Node]) -> float:
+    return sum(part.get("CPU", 0) for part in parts)

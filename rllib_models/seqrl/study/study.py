@@ -1,0 +1,165 @@
+"""A grid of settings times seeds. Every way to run seqrl builds one of these."""
+
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from seqrl.config.experiment import Experiment
+from seqrl.config.keys import check_key
+from seqrl.report.results import Results
+from seqrl.study.driver import holding
+from seqrl.study.grid import Range, checked_grid
+from seqrl.study.plan import Plan, Tuning
+from seqrl.study.progress import say
+from seqrl.study.resume import is_done, study_record
+from seqrl.study.store import Store, open_store
+from seqrl.study.tasks.base import Given
+from seqrl_envs.errors import InputError, nearest
+from seqrl_envs.problem import Problem
+
+if TYPE_CHECKING:
+    from seqrl.offline.dataset import Dataset
+
+SAMPLERS = ("random", "optuna")
+
+
+class Study:
+    """`Study(Experiment.preset("ppo"), grid={"model.context": [1, 8]}, seeds=5).run("runs/k")`
+
+    Args:
+        grid: The values to try for each dotted key. Every combination is a cell.
+        seeds: Trials in each cell, counting up from the experiment's seed.
+        ranges: `(low, high)` or `(low, high, "log")` for keys to draw `samples` values of.
+        sampler: `random` or `optuna`.
+        early_stopping: Stop the worse cells after a ninth and a third of the budget (ASHA).
+        problem, env, dataset: Objects in place of the settings `problem`, `env` and `data`.
+        callbacks: Tune's own, such as its Weights & Biases and MLflow loggers.
+    """
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        grid: Mapping[str, Iterable[Any]] | None = None,
+        seeds: int = 1,
+        *,
+        ranges: Mapping[str, Sequence[Any]] | None = None,
+        samples: int = 20,
+        sampler: str = "random",
+        early_stopping: bool = False,
+        problem: Problem | None = None,
+        env: Callable[..., Any] | None = None,
+        dataset: "Dataset | None" = None,
+        callbacks: Sequence[Any] = (),
+        name: str | None = None,
+    ) -> None:
+        if not isinstance(experiment, Experiment):
+            raise InputError("a Study takes an Experiment, such as Experiment.preset('ppo')")
+        for what, count in (("seeds", seeds), ("samples", samples)):
+            if not isinstance(count, int) or count < 1:
+                raise InputError(f"{what} must be a whole number, at least 1, not {count!r}")
+        if sampler not in SAMPLERS:
+            raise InputError(f"unknown sampler '{sampler}'; did you mean '{nearest(sampler, SAMPLERS)}'?")
+        if sampler == "optuna" and not (ranges and find_spec("optuna")):
+            raise InputError("the optuna sampler needs a range to search, and seqrl's optuna extra")
+        self.experiment, self.grid, self.seeds = experiment, checked_grid(grid or {}), seeds
+        spans = {key: Range.of(key, bounds) for key, bounds in (ranges or {}).items()}
+        if both := self.grid.keys() & spans.keys():
+            raise InputError(f"{min(both)} has both a grid and a range")
+        for key in [*self.grid, *spans]:
+            check_key(key, experiment.flat())
+        self._tuning = Tuning(spans, samples, sampler, early_stopping)
+        self._given, self._callbacks, self._name = Given(problem, env, dataset), callbacks, name
+
+    def run(
+        self, out: str | Path | None = None, *, address: str | None = None, dashboard: bool = False
+    ) -> Results:
+        """Run the trials that `out` lacks, and write its report. A trial may fail: see `status`.
+
+        By default `out` is named after the settings, in `$SEQRL_RUNS` or `runs`.
+        """
+        plan = Plan(self.experiment, self.grid, self.seeds, self._tuning, self._given)
+        name = re.sub(r"[^\w.-]+", "-", self._name or _default_name(plan))[:80].strip("-.") or "run"
+        runs = os.environ.get("SEQRL_RUNS", "runs").rstrip("/")
+        store = open_store(out or f"{runs}/{name}-{plan.identity[:6]}")
+        with holding(store), ExitStack() as stack:
+            record = study_record(plan, store.folder, name)
+            for note in plan.notes:
+                say(f"note: {note}")
+            if dashboard:
+                from seqrl.report.dashboard import serving
+
+                say(f"Dashboard: {stack.enter_context(serving(store.folder.path))}")
+            try:
+                states = self._launch(plan, record, store, address, dashboard)
+            except KeyboardInterrupt:
+                if store.folder.exists:
+                    _wrap_up(store, {}, report=False)
+                    say(f"Stopped, and saved in {store.location}. Repeat the command to go on.")
+                raise
+            return _wrap_up(store, states, report=True)
+
+    def main(self, arguments: Sequence[str] | None = None) -> NoReturn:
+        """Run as a script that takes the flags of `seqrl sweep`, print the table, and exit."""
+        from seqrl.cli.sweep import run_script
+
+        run_script(self, sys.argv[1:] if arguments is None else arguments)
+
+    def _options(self) -> dict[str, Any]:
+        """The keyword arguments that would build this study again."""
+        tuning = self._tuning
+        return vars(self._given) | {
+            "ranges": {k: (r.low, r.high, *["log"] * r.log) for k, r in tuning.ranges.items()},
+            "samples": tuning.samples,
+            "sampler": tuning.sampler,
+            "early_stopping": tuning.early_stopping,
+            "callbacks": self._callbacks,
+            "name": self._name,
+        }
+
+    def _launch(
+        self, plan: Plan, record: dict[str, Any], store: Store, address: str | None, dashboard: bool
+    ) -> dict[str, dict[str, Any]]:
+        done = sum(bool(is_done(entry, store.folder)) for entry in record["trials"])
+        total = plan.cell_count * len(plan.seeds)
+        if done == len(record["trials"]) and (done >= total or not plan.adapts):
+            say(f"{store.location} is already complete")
+            return {}
+        say(f"Running {total - done} of {total} trials in {store.location}")
+        from seqrl.study.launch import launch
+
+        return launch(plan, record, store, address, dashboard, self._callbacks)
+
+
+def _default_name(plan: Plan) -> str:
+    experiment, task = plan.examples[0]
+    return f"{experiment.algorithm}-{Path(task.name).name}"
+
+
+def _wrap_up(store: Store, states: dict[str, dict[str, Any]], report: bool) -> Results:
+    from seqrl.report.files import write_report, write_tables
+
+    store.pull("trials", checkpoints=False)
+    for entry in store.folder.read()["trials"]:
+        trial = store.folder.trial(entry["name"])
+        with suppress(OSError):
+            if trial.read()["status"] in ("running", "paused"):
+                failure = states.get(entry["name"], {})
+                trial.update(**failure if failure.get("status") == "failed" else {"status": "interrupted"})
+                store.push(f"trials/{entry['name']}/trial.json")
+    results = Results(store.folder.path)
+    results.location = store.location
+    for record in results.trials:
+        if states.get(record.name, {}).get("status") == "failed":  # on a full disk, it is off record
+            record.record |= states[record.name]
+    try:
+        written = write_report(results) if report else write_tables(results)
+        for path in written:
+            store.push(path.relative_to(store.folder.path).as_posix())
+    except OSError as error:
+        say(f"warning: the report could not be written: {error}")
+    return results

@@ -1,0 +1,110 @@
+"""What Tune runs: one trial or, when settings are tuned, all the seeds of one cell.
+
+The seeds then take turns up to each milestone, so that early stopping judges their mean.
+"""
+
+import gc
+import logging
+import tempfile
+import uuid
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Any
+
+import ray
+from ray import tune
+
+from seqrl.config.experiment import Experiment
+from seqrl.study.grid import Cell, trial_name
+from seqrl.study.store import open_store
+from seqrl.study.tasks import task_key
+from seqrl.study.trial import Trial
+
+MILESTONES = (1, 3, 9)  # ninths of the budget
+
+
+@dataclass(frozen=True)
+class Briefing:
+    """What all of a study's trials share."""
+
+    name: str
+    location: str
+    base: Experiment
+    keys: list[str]
+    tasks: dict[str, ray.ObjectRef]
+    early_stopping: bool
+    has_gpus: bool
+
+
+def seeds_of(config: dict[str, Any]) -> list[int]:
+    return config["seeds"] if "seeds" in config else [config["seed"]]
+
+
+def gpu_share(experiment: Experiment, has_gpus: bool) -> float:
+    """By default only Decision Transformer takes one: the others spend their time sampling."""
+    if experiment.gpus is not None:
+        return experiment.gpus
+    return 0.25 if has_gpus and experiment.algorithm == "dt" else 0.0
+
+
+class SeqrlTrial(tune.Trainable):
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory(config.get("resources", [{"CPU": 1}]))
+
+    def setup(self, config: dict[str, Any], briefing: Briefing | None = None) -> None:
+        assert briefing is not None
+        logging.getLogger("ray.rllib").setLevel(logging.ERROR)
+        self._briefing, self._trials = briefing, list[Trial]()
+        self._store = open_store(briefing.location, copy=uuid.uuid4().hex)
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._close()
+        briefing = self._briefing
+        cell: Cell = {key: new_config[key] for key in briefing.keys}
+        self._trials = [self._trial(cell, seed) for seed in seeds_of(new_config)]
+        self._milestones = list(MILESTONES if briefing.early_stopping else MILESTONES[-1:])
+        self._waiting = list(self._trials)
+        return True
+
+    def step(self) -> dict[str, Any]:
+        trial, verdict = self._waiting[0], dict[str, Any]()
+        if self._store.has(self._store.folder.stop_request.name):
+            trial.pause("interrupted")
+            verdict = {"done": True, "interrupted": True}
+        elif trial.advance(self._milestones[0] / MILESTONES[-1]):
+            self._waiting.pop(0)
+        if not self._waiting:
+            self._waiting = [each for each in self._trials if not each.has_ended]
+            verdict = {"milestone": self._milestones.pop(0), "done": not self._waiting}
+            scores = [t.record.get("score" if t.has_ended else "interim_score") for t in self._trials]
+            if None not in scores:
+                verdict["mean_score"] = fmean(scores)  # type: ignore[arg-type]
+        status = {key: value for key, value in trial.record.items() if key != "result"}
+        return trial.row | {"trial": trial.name, "state": status} | verdict
+
+    def cleanup(self) -> None:
+        self._close()
+
+    def __repr__(self) -> str:
+        """Ray's dashboard shows this beside the actor."""
+        return " ".join(trial.name for trial in getattr(self, "_trials", [])) or "trial"
+
+    def _trial(self, cell: Cell, seed: int) -> Trial:
+        briefing = self._briefing
+        experiment = briefing.base.with_settings(cell | {"seed": seed})
+        task = ray.get(briefing.tasks[task_key(experiment)])
+        experiment = task.completed(experiment)
+        experiment = experiment.with_settings({"gpus": gpu_share(experiment, briefing.has_gpus)})
+        return Trial(trial_name(cell, seed), experiment, task, self._store, briefing.name)
+
+    def _close(self) -> None:
+        for trial in self._trials:
+            trial.close()
+        self._store.drop_copy()
+        gc.collect()  # an Algorithm is full of cycles, and holds its replay
+
+    def _setup_logdir(self) -> None:
+        """Stay in the user's working directory, where their relative paths point."""
+        self._logdir = tempfile.gettempdir()

@@ -4,6 +4,8 @@ import random
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +16,9 @@ from gymnasium.vector import VectorEnv
 from seqrl.nn.history import History, require_finite
 from seqrl.nn.policy import Exploration, Policy
 from seqrl.seeding import Purpose, draw_seeds, stream
+from seqrl_envs.batch import EnvBatch
 from seqrl_envs.errors import InputError
+from seqrl_envs.source import EnvSource
 
 AT_ONCE = 100
 KEPT_WINDOWS = 256
@@ -60,6 +64,31 @@ def evaluate(
                     policy, env, draw_seeds(rng, count), exploration, erase_history, on_step, scores
                 )
     return scores
+
+
+def record_video(policy: Policy, source: EnvSource, path: str, seed: int) -> None:
+    if not (find_spec("imageio") and find_spec("imageio_ffmpeg")):
+        raise InputError("a video needs seqrl's video extra")
+    import imageio
+
+    if Path(path).suffix not in (".mp4", ".gif") or not Path(path).parent.is_dir():
+        raise InputError(f"{path}: a video is an .mp4 or a .gif, in a folder that exists")
+    try:
+        env = source.make(render_mode="rgb_array")
+    except TypeError:
+        raise InputError(f"{source.name} takes no render_mode, so it can't be filmed") from None
+
+    def film(_: VectorEnv) -> None:
+        if not isinstance(frame := env.render(), np.ndarray):
+            raise InputError(f"{source.name} renders no image, so it can't be filmed")
+        video.append_data(frame)
+
+    rate = env.metadata.get("render_fps", 30)
+    pace = (
+        {"fps": rate, "macro_block_size": 2} if path.endswith(".mp4") else {"duration": 1000 / rate}
+    )
+    with imageio.get_writer(path, **pace) as video:
+        evaluate(policy, lambda _: EnvBatch([env]), 1, seed, on_step=film)
 
 
 def _play(

@@ -52,17 +52,22 @@ class TrialFolder:
         return self.path / "trial.json"
 
     @property
+    def pictures(self) -> Path:
+        return self.path / "pictures.json"
+
+    @property
     def holds_work(self) -> bool:
         scored = self.ledger.exists() and b'"error": null' in self.ledger.read_bytes()
         return scored or any(self.checkpoints.glob("*.ckpt")) or "score" in self.read()
 
     def read_pictures(self) -> dict[str, Any]:
         """What the report draws of this trial: a tour, equity curves, attention."""
-        path = self.path / "pictures.json"
-        return storage.read_record(path, FORMAT, "a trial") if path.exists() else {}
+        return (
+            storage.read_record(self.pictures, FORMAT, "a trial") if self.pictures.exists() else {}
+        )
 
     def write_pictures(self, pictures: dict[str, Any]) -> None:
-        storage.write_record(self.path / "pictures.json", pictures, FORMAT, indent=None)
+        storage.write_record(self.pictures, pictures, FORMAT, indent=None)
 
     def read(self) -> dict[str, Any]:
         """The trial's status and, once it has completed, its result."""

@@ -1,11 +1,14 @@
 """Dotted keys, and the messages for a wrong key or value."""
 
+import ast
+import inspect
 import re
 from collections.abc import Collection, Mapping
+from itertools import pairwise
 from pathlib import PurePath
 from typing import Any
 
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from seqrl_envs.errors import InputError, nearest
 
@@ -70,3 +73,17 @@ def short_key(key: str, others: Collection[str]) -> str:
     """The key's last part, unless one of `others` ends the same."""
     last = key.rpartition(".")[2]
     return last if sum(other.rpartition(".")[2] == last for other in others) == 1 else key
+
+
+def descriptions(section: type[BaseModel], prefix: str = "") -> dict[str, str]:
+    """Each key's meaning: the string below its field in the source."""
+    [definition] = ast.parse(inspect.getsource(section)).body
+    found = {}
+    for field, below in pairwise([*definition.body, None]):  # type: ignore[attr-defined]
+        if isinstance(field, ast.AnnAssign) and isinstance(field.target, ast.Name):
+            name = field.target.id
+            if isinstance(default := section.model_fields[name].default, BaseModel):
+                found |= descriptions(type(default), f"{name}.")
+            elif isinstance(below, ast.Expr) and isinstance(below.value, ast.Constant):
+                found[prefix + name] = str(below.value.value)
+    return found

@@ -27,7 +27,6 @@ from seqrl_envs.compose import Sequences
 from seqrl_envs.problem import Problem
 
 
-
 class DecoupledConfig(SeqConfig):
     """`algorithm` picks the agent. `workers` counts the processes that call the objective."""
 

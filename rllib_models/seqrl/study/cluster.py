@@ -25,16 +25,30 @@ def possible_nodes(say: Callable[[str], None]) -> list[Node]:
     """The resources of each node, counting those that an autoscaler may add."""
     config = _bootstrap_config() if _is_launched() else {}
     if config.get("provider", {}).get("type") == "local":
-        _await_workers(min(config.get("min_workers", math.inf), len(config["provider"].get("worker_ips", []))), say)
+        _await_workers(
+            min(config.get("min_workers", math.inf), len(config["provider"].get("worker_ips", []))),
+            say,
+        )
     present = [node["Resources"] for node in _alive()]
     groups = [
-        (kind.get("resources", {}), 1 if name == config.get("head_node_type") else 0, kind.get("max_workers", config.get("max_workers", 0)))
+        (
+            kind.get("resources", {}),
+            1 if name == config.get("head_node_type") else 0,
+            kind.get("max_workers", config.get("max_workers", 0)),
+        )
         for name, kind in config.get("available_node_types", {}).items()
     ]
     if managed := ray._private.state.state.get_cluster_config():  # KubeRay's
-        groups = [(dict(g.resources), 0, 1000 if g.max_count < 0 else g.max_count) for g in managed.node_group_configs]
-    scaled = [kind for kind, head, most in groups if "CPU" in kind for _ in range(head + min(most, 1000))]
-    return max(present, scaled, key=lambda nodes: [sum(n.get(r, 0) for n in nodes) for r in ("GPU", "CPU")])
+        groups = [
+            (dict(g.resources), 0, 1000 if g.max_count < 0 else g.max_count)
+            for g in managed.node_group_configs
+        ]
+    scaled = [
+        kind for kind, head, most in groups if "CPU" in kind for _ in range(head + min(most, 1000))
+    ]
+    return max(
+        present, scaled, key=lambda nodes: [sum(n.get(r, 0) for n in nodes) for r in ("GPU", "CPU")]
+    )
 
 
 def check_nodes(store: Store) -> None:
@@ -58,7 +72,11 @@ def check_nodes(store: Store) -> None:
             return cluster.source_digest(), False
 
     calls = [
-        ray.remote(inspect).options(num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(n["NodeID"], soft=False)).remote(store.location)
+        ray.remote(inspect)
+        .options(
+            num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(n["NodeID"], soft=False)
+        )
+        .remote(store.location)
         for n in nodes
     ]
     try:

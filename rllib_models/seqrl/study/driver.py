@@ -26,7 +26,9 @@ def holding(store: Store) -> Iterator[None]:
     try:
         folder.path.mkdir(parents=True, exist_ok=True)
         if not folder.exists and any(p.name[0] != "." for p in folder.path.iterdir()):
-            raise InputError(f"{store.location} holds files that aren't a run; choose another --out")
+            raise InputError(
+                f"{store.location} holds files that aren't a run; choose another --out"
+            )
         lock.acquire()
         store.pull(checkpoints=False)
         # A lock doesn't reach another host through S3, but a heartbeat does.

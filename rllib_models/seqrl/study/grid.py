@@ -32,7 +32,9 @@ class Range:
         parts = list(bounds) if isinstance(bounds, list | tuple) else []
         numbers = [p for p in parts[:2] if isinstance(p, int | float) and math.isfinite(p)]
         if len(numbers) != 2 or parts[2:] not in ([], ["log"]) or numbers[0] >= numbers[1]:
-            raise InputError(f"the range of {key} must be LOW:HIGH or LOW:HIGH:log, rising, not {bounds}")
+            raise InputError(
+                f"the range of {key} must be LOW:HIGH or LOW:HIGH:log, rising, not {bounds}"
+            )
         if parts[2:] and numbers[0] <= 0:
             raise InputError(f"the log range of {key} must start above 0")
         return Range(numbers[0], numbers[1], bool(parts[2:]))
@@ -41,7 +43,9 @@ class Range:
         from ray import tune
 
         if whole:
-            return (tune.lograndint if self.log else tune.randint)(int(self.low), int(self.high) + 1)
+            return (tune.lograndint if self.log else tune.randint)(
+                int(self.low), int(self.high) + 1
+            )
         return (tune.loguniform if self.log else tune.uniform)(self.low, self.high)
 
 
@@ -49,7 +53,9 @@ def checked_grid(grid: Mapping[str, Any]) -> dict[str, list[Any]]:
     checked = {}
     for key, values in grid.items():
         if key == "seed":
-            raise InputError("seeds aren't part of the grid: give their number, and the first as seed")
+            raise InputError(
+                "seeds aren't part of the grid: give their number, and the first as seed"
+            )
         if isinstance(values, str | Mapping) or not isinstance(values, Iterable):
             values = [values]
         checked[key] = [_plain(value) for value in values]

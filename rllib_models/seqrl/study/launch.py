@@ -109,14 +109,18 @@ class Watcher(tune.Callback):
         cell = {key: trial.config[key] for key in self._plan.keys}
         return [trial_name(cell, seed) for seed in seeds_of(trial.config)]
 
-    def on_trial_result(self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any) -> None:
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: Any, result: Any, **_: Any
+    ) -> None:
         self._note(result["trial"], result["state"])
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         for name in self.names(trial) if self._stop.since is None else ():
             state = self.states.get(name, {})
             if state.get("status") == "paused":
-                self._end(name, status="completed", stopped_early=True, score=state["interim_score"])
+                self._end(
+                    name, status="completed", stopped_early=True, score=state["interim_score"]
+                )
 
     def on_trial_error(self, iteration: int, trials: Any, trial: Any, **_: Any) -> None:
         error = f"the trial's process died, and restarting didn't help:\n{trial.get_error()}"
@@ -143,7 +147,10 @@ class Watcher(tune.Callback):
         self._note(name, self.states.get(name, {}) | changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return tune.Callback, ()  # Tune pickles its settings for a restore that seqrl never asks for
+        return (
+            tune.Callback,
+            (),
+        )  # Tune pickles its settings for a restore that seqrl never asks for
 
 
 class Stopper(tune.Stopper):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from seqrl.config.experiment import BUDGETS, Experiment
+from seqrl.config.experiment import Experiment
 from seqrl.study.grid import MAX_TRIALS, Cell, Range, digest, grid_cells, trial_name
 from seqrl.study.tasks import INPUT_KEYS, load_task, task_key
 from seqrl.study.tasks.base import Given, Task
@@ -31,12 +31,19 @@ class Tuning:
 
 class Plan:
     def __init__(
-        self, base: Experiment, grid: Mapping[str, list[Any]], seeds: int, tuning: Tuning, given: Given
+        self,
+        base: Experiment,
+        grid: Mapping[str, list[Any]],
+        seeds: int,
+        tuning: Tuning,
+        given: Given,
     ) -> None:
         self.base, self.grid, self.tuning, self._given = base, dict(grid), tuning, given
         self.tasks: dict[str, Task] = {}
         self.keys = [*grid, *tuning.ranges]
-        self.cell_count = math.prod(map(len, grid.values())) * (tuning.samples if tuning.ranges else 1)
+        self.cell_count = math.prod(map(len, grid.values())) * (
+            tuning.samples if tuning.ranges else 1
+        )
         if self.adapts:
             self.cell_count = tuning.samples
         if self.cell_count * seeds > MAX_TRIALS:
@@ -45,7 +52,9 @@ class Plan:
             )
         self.seeds = range(base.seed, base.seed + seeds)
         base.with_settings({"seed": self.seeds[-1]})
-        corners = grid_cells(base, self.grid | {k: [r.low, r.high] for k, r in tuning.ranges.items()})
+        corners = grid_cells(
+            base, self.grid | {k: [r.low, r.high] for k, r in tuning.ranges.items()}
+        )
         self._whole = {key for key in tuning.ranges if isinstance(corners[0][key], int)}
         self.cells = [] if self.adapts else self._drawn(grid_cells(base, self.grid))
         self.examples = [self.prepared(cell) for cell in self.cells or corners]
@@ -59,7 +68,9 @@ class Plan:
         return self.tuning.sampler == "optuna"
 
     def prepared(self, cell: Cell, seed: int | None = None) -> tuple[Experiment, Task]:
-        experiment = self.base.with_settings(cell | {"seed": self.base.seed if seed is None else seed})
+        experiment = self.base.with_settings(
+            cell | {"seed": self.base.seed if seed is None else seed}
+        )
         key = task_key(experiment)
         if key not in self.tasks:
             self.tasks[key] = load_task(experiment, self._given)
@@ -120,6 +131,8 @@ class Plan:
                     "so its cells would all be the same"
                 )
             if self.adapts and key in self.tuning.ranges and key.startswith(INPUT_KEYS):
-                raise InputError(f"{key} changes what is loaded, so Optuna can't vary it; use random")
+                raise InputError(
+                    f"{key} changes what is loaded, so Optuna can't vary it; use random"
+                )
         if len({task.measure.goal for task in self.tasks.values()}) > 1:
             raise InputError("some cells seek a high score and others a low one; run them apart")

@@ -60,7 +60,9 @@ class Display:
             outcome = number(state.get("score")) if state["status"] == "completed" else "failed"
             early = ", stopped early" if state.get("stopped_early") else ""
             say(f"[{self._ended}/{self._total}] {name}: {outcome}{early}")
-        self._bars.update(self._whole, completed=self._ended, note=f"{self._ended} of {self._total} trials")
+        self._bars.update(
+            self._whole, completed=self._ended, note=f"{self._ended} of {self._total} trials"
+        )
 
     def _show(self, name: str, state: dict[str, Any]) -> None:
         share, note = state.get("progress", 0), f"{self._curve} {number(state.get('latest'))}"

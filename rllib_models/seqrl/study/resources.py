@@ -11,7 +11,9 @@ MOST_SAMPLERS_PER_CPU = 5
 MOST_EVALUATORS_PER_CPU = 16  # an objective may spend its time waiting on something else
 
 
-def bundles(experiment: Experiment, has_evaluators: bool, nodes: list[Node], trials: int) -> list[Node]:
+def bundles(
+    experiment: Experiment, has_evaluators: bool, nodes: list[Node], trials: int
+) -> list[Node]:
     """The learner's resources, then each worker's. Where CPUs are short, processes share them."""
     search, workers = experiment.search, experiment.workers
     has_evaluators = has_evaluators and workers > 0
@@ -30,7 +32,9 @@ def bundles(experiment: Experiment, has_evaluators: bool, nodes: list[Node], tri
     worker = {"CPU": share}
     if has_evaluators:
         worker = {"CPU": search.cpus or share, "GPU": search.gpus or experiment.gpus or 0}
-    request = [{name: n for name, n in bundle.items() if n} for bundle in [learner, *[worker] * workers]]
+    request = [
+        {name: n for name, n in bundle.items() if n} for bundle in [learner, *[worker] * workers]
+    ]
     _check_fit(request, nodes)
     return request
 
@@ -38,7 +42,9 @@ def bundles(experiment: Experiment, has_evaluators: bool, nodes: list[Node], tri
 def _check_fit(request: list[Node], nodes: list[Node]) -> None:
     free = [dict(node) for node in nodes]
     for bundle in sorted(request, key=lambda b: (-b.get("GPU", 0), -b.get("CPU", 0))):
-        room = next((n for n in free if all(n.get(k, 0) > v - 1e-9 for k, v in bundle.items())), None)
+        room = next(
+            (n for n in free if all(n.get(k, 0) > v - 1e-9 for k, v in bundle.items())), None
+        )
         if room is None:
             raise InputError(
                 f"one trial needs {_total(request)} for its {len(request) - 1} workers and its "
@@ -50,4 +56,6 @@ def _check_fit(request: list[Node], nodes: list[Node]) -> None:
 
 
 def _total(parts: list[Node]) -> str:
-    return " and ".join(f"{sum(p.get(name, 0) for p in parts):g} {name}s" for name in ("CPU", "GPU"))
+    return " and ".join(
+        f"{sum(p.get(name, 0) for p in parts):g} {name}s" for name in ("CPU", "GPU")
+    )

@@ -11,7 +11,14 @@ from seqrl.run_folder import RunFolder
 from seqrl.study.plan import Plan
 from seqrl_envs.errors import InputError
 
-FREE_TO_CHANGE = ("cpus", "gpus", "train.checkpoint_seconds", "search.timeout", "search.cpus", "search.gpus")
+FREE_TO_CHANGE = (
+    "cpus",
+    "gpus",
+    "train.checkpoint_seconds",
+    "search.timeout",
+    "search.cpus",
+    "search.gpus",
+)
 PACKAGES = ("ray", "torch", "gymnasium", "numpy", "mujoco", "minigrid", "popgym", "transformers")
 
 
@@ -41,7 +48,9 @@ def _refusal(folder: RunFolder, cause: str) -> InputError:
     return InputError(f"{folder.path} holds another study: {cause}. Choose another --out")
 
 
-def _check_settings(plan: Plan, new: dict[str, Any], old: dict[str, Any], folder: RunFolder) -> None:
+def _check_settings(
+    plan: Plan, new: dict[str, Any], old: dict[str, Any], folder: RunFolder
+) -> None:
     # Through Experiment, so that keys added since then have their defaults.
     before = Experiment().with_settings(old["settings"]).flat()
     free = {*FREE_TO_CHANGE, *BUDGETS, *new["keys"]}
@@ -49,7 +58,9 @@ def _check_settings(plan: Plan, new: dict[str, Any], old: dict[str, Any], folder
         free.add("workers")
     for key in sorted((before.keys() | new["settings"].keys()) - free):
         was, now = before.get(key), new["settings"].get(key)
-        if was != now and not (key in ("data", "env", "problem", "nas.test") and _is_moved(was, now)):
+        if was != now and not (
+            key in ("data", "env", "problem", "nas.test") and _is_moved(was, now)
+        ):
             raise _refusal(folder, f"its {key} is {was!r}, not {now!r}")
     if list(old["grid"]) != list(new["grid"]):
         raise _refusal(folder, f"its grid is {old['grid']}")
@@ -72,9 +83,15 @@ def _check_trials(new: list[dict[str, Any]], old: list[dict[str, Any]], folder: 
         if now is None:
             raise _refusal(folder, f"it has the cell {was['cell']}, which this one lacks")
         limits = was["budgets"]
-        if limits.keys() != now["budgets"].keys() or any(now["budgets"][k] < limits[k] for k in limits):
+        if limits.keys() != now["budgets"].keys() or any(
+            now["budgets"][k] < limits[k] for k in limits
+        ):
             raise _refusal(folder, f"its budget is {limits}, which can be raised but not lowered")
-        changed = [key for key in was["inputs"] | now["inputs"] if was["inputs"].get(key) != now["inputs"].get(key)]
+        changed = [
+            key
+            for key in was["inputs"] | now["inputs"]
+            if was["inputs"].get(key) != now["inputs"].get(key)
+        ]
         if changed and folder.trial(was["name"]).holds_work:
             raise _refusal(folder, f"its {changed[0]} differs from this one in code or content")
         if changed:

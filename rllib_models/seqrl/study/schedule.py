@@ -9,12 +9,12 @@ from ray.tune.search import Searcher
 
 from seqrl.config.experiment import Experiment
 from seqrl.study.cluster import Node
-from seqrl.study.resources import bundles
-from seqrl.study.tasks.base import Task
 from seqrl.study.grid import cell_name
 from seqrl.study.plan import Plan
+from seqrl.study.resources import bundles
 from seqrl.study.resume import is_done
 from seqrl.study.store import Store
+from seqrl.study.tasks.base import Task
 
 
 def unfinished(plan: Plan, record: dict[str, Any], store: Store) -> list[dict[str, Any]]:
@@ -31,7 +31,9 @@ class Schedule(Searcher):
         super().__init__()
         self._plan, self._record, self._store = plan, record, store
         self._queue = deque(unfinished(plan, record, store))
-        self._to_draw = plan.cell_count - len(record["trials"]) // len(plan.seeds) if plan.adapts else 0
+        self._to_draw = (
+            plan.cell_count - len(record["trials"]) // len(plan.seeds) if plan.adapts else 0
+        )
         self.count = len(self._queue) + self._to_draw
         self.nodes: list[Node] = []
         self._drawn: dict[str, str] = {}

@@ -38,7 +38,10 @@ def ship(task: Task) -> ray.ObjectRef:
 def _own_modules() -> Iterator[ModuleType]:
     for name, module in list(sys.modules.items()):
         root, file = name.partition(".")[0], vars(module).get("__file__") if module else None
-        if root in ("seqrl", "seqrl_envs", "__main__", "__mp_main__") or root in sys.stdlib_module_names:
+        if (
+            root in ("seqrl", "seqrl_envs", "__main__", "__mp_main__")
+            or root in sys.stdlib_module_names
+        ):
             continue
         is_source = isinstance(file, str) and file.endswith(".py") and module.__name__ == name
         if is_source and not _INSTALLED & set(Path(file).parts):  # type: ignore[arg-type]

@@ -48,7 +48,9 @@ class S3Store(Store):
     def __init__(self, uri: str, copy: str) -> None:
         from pyarrow import fs
 
-        super().__init__(Path(tempfile.gettempdir(), f"seqrl-{os.getuid()}", f"{digest(uri)[:16]}-{copy}"))
+        super().__init__(
+            Path(tempfile.gettempdir(), f"seqrl-{os.getuid()}", f"{digest(uri)[:16]}-{copy}")
+        )
         self.folder.path.parent.mkdir(mode=0o700, exist_ok=True)
         self.location, self._root = uri, uri.removeprefix("s3://").rstrip("/")
         endpoint = os.environ.get("AWS_ENDPOINT_URL")
@@ -72,11 +74,15 @@ class S3Store(Store):
 
     def push(self, part: str) -> None:
         # A checkpoint goes after the rows that it covers, and a status after what it vouches for.
-        local = sorted(self._local(part), key=lambda n: (n.endswith("trial.json"), n.endswith(".ckpt")))
+        local = sorted(
+            self._local(part), key=lambda n: (n.endswith("trial.json"), n.endswith(".ckpt"))
+        )
         for name in local:
             path = self.folder.path / name
             if self._stamps.get(name) != (stamp := _stamp(path)):
-                with self._s3.open_output_stream(f"{self._root}/{name}", compression=None) as stream:
+                with self._s3.open_output_stream(
+                    f"{self._root}/{name}", compression=None
+                ) as stream:
                     stream.write(path.read_bytes())
                 self._stamps[name] = stamp
         for name in [n for n in list(self._stamps) if _is_within(n, part) and n not in local]:
@@ -98,8 +104,14 @@ class S3Store(Store):
 
         if part and self.has(part):
             return [part]
-        selector = FileSelector(f"{self._root}/{part}".rstrip("/"), allow_not_found=True, recursive=True)
-        names = [i.path.removeprefix(f"{self._root}/") for i in self._s3.get_file_info(selector) if i.is_file]
+        selector = FileSelector(
+            f"{self._root}/{part}".rstrip("/"), allow_not_found=True, recursive=True
+        )
+        names = [
+            i.path.removeprefix(f"{self._root}/")
+            for i in self._s3.get_file_info(selector)
+            if i.is_file
+        ]
         return [name for name in names if ".." not in name.split("/") and name[0] != "/"]
 
     def _local(self, part: str) -> list[str]:

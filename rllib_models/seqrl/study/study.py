@@ -63,7 +63,9 @@ class Study:
             if not isinstance(count, int) or count < 1:
                 raise InputError(f"{what} must be a whole number, at least 1, not {count!r}")
         if sampler not in SAMPLERS:
-            raise InputError(f"unknown sampler '{sampler}'; did you mean '{nearest(sampler, SAMPLERS)}'?")
+            raise InputError(
+                f"unknown sampler '{sampler}'; did you mean '{nearest(sampler, SAMPLERS)}'?"
+            )
         if sampler == "optuna" and not (ranges and find_spec("optuna")):
             raise InputError("the optuna sampler needs a range to search, and seqrl's optuna extra")
         self.experiment, self.grid, self.seeds = experiment, checked_grid(grid or {}), seeds
@@ -103,11 +105,16 @@ class Study:
                 raise
             return _wrap_up(store, states, report=True)
 
-    def main(self, arguments: Sequence[str] | None = None) -> NoReturn:
-        """Run as a script that takes the flags of `seqrl sweep`, print the table, and exit."""
+    def main(
+        self,
+        arguments: Sequence[str] | None = None,
+        *,
+        epilogue: Callable[[Results], str] | None = None,
+    ) -> NoReturn:
+        """Run as a script with the flags of `seqrl sweep`, print the table and `epilogue`, and exit."""
         from seqrl.cli.sweep import run_script
 
-        run_script(self, sys.argv[1:] if arguments is None else arguments)
+        run_script(self, sys.argv[1:] if arguments is None else arguments, epilogue)
 
     def _options(self) -> dict[str, Any]:
         """The keyword arguments that would build this study again."""
@@ -149,12 +156,16 @@ def _wrap_up(store: Store, states: dict[str, dict[str, Any]], report: bool) -> R
         with suppress(OSError):
             if trial.read()["status"] in ("running", "paused"):
                 failure = states.get(entry["name"], {})
-                trial.update(**failure if failure.get("status") == "failed" else {"status": "interrupted"})
+                trial.update(
+                    **failure if failure.get("status") == "failed" else {"status": "interrupted"}
+                )
                 store.push(f"trials/{entry['name']}/trial.json")
     results = Results(store.folder.path)
     results.location = store.location
     for record in results.trials:
-        if states.get(record.name, {}).get("status") == "failed":  # on a full disk, it is off record
+        if (
+            states.get(record.name, {}).get("status") == "failed"
+        ):  # on a full disk, it is off record
             record.record |= states[record.name]
     try:
         written = write_report(results) if report else write_tables(results)

@@ -78,7 +78,9 @@ class SeqrlTrial(tune.Trainable):
         if not self._waiting:
             self._waiting = [each for each in self._trials if not each.has_ended]
             verdict = {"milestone": self._milestones.pop(0), "done": not self._waiting}
-            scores = [t.record.get("score" if t.has_ended else "interim_score") for t in self._trials]
+            scores = [
+                t.record.get("score" if t.has_ended else "interim_score") for t in self._trials
+            ]
             if None not in scores:
                 verdict["mean_score"] = fmean(scores)  # type: ignore[arg-type]
         status = {key: value for key, value in trial.record.items() if key != "result"}

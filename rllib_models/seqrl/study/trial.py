@@ -23,7 +23,9 @@ _DISK_FULL = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class Trial:
-    def __init__(self, name: str, experiment: Experiment, task: Task, store: Store, study: str) -> None:
+    def __init__(
+        self, name: str, experiment: Experiment, task: Task, store: Store, study: str
+    ) -> None:
         self.name, self.experiment, self.task, self._study = name, experiment, task, study
         self._store, self.folder = store, store.folder.trial(name)
         self.record: dict[str, Any] = {"status": "pending"}
@@ -106,14 +108,19 @@ class Trial:
         }
         self._publish()
         self._work = work = self.task.start(self.experiment, self.folder, self._push_ledger)
-        step, saved = 0, checkpoints.load_newest(self.folder.checkpoints, self.record["warnings"].append)
+        step, saved = (
+            0,
+            checkpoints.load_newest(self.folder.checkpoints, self.record["warnings"].append),
+        )
         if saved:
             step, state = saved
             work.set_state(state)
         self.folder.forget_rows_after(step)
         rows = self.folder.rows()
         self.row, self._step, self._saved_at = (rows or [{}])[-1], step, time.monotonic()
-        self._events = Events(self.folder.path, self.experiment.flat(), self.task.measure.curve, rows)
+        self._events = Events(
+            self.folder.path, self.experiment.flat(), self.task.measure.curve, rows
+        )
         self._record(work.remaining_rows(), work)
         return work
 

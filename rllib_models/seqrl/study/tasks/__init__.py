@@ -6,7 +6,16 @@ from seqrl.config.experiment import Experiment
 from seqrl.study.tasks.base import Given, Task
 from seqrl_envs.errors import InputError
 
-INPUT_KEYS = ("problem", "env", "data", "nas.", "search.column", "search.choices", "search.goal", "dt.top")
+INPUT_KEYS = (
+    "problem",
+    "env",
+    "data",
+    "nas.",
+    "search.column",
+    "search.choices",
+    "search.goal",
+    "dt.top",
+)
 """The settings that decide what is loaded. `env` covers `env_args`."""
 
 

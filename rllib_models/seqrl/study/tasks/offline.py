@@ -11,7 +11,7 @@ from seqrl.offline.d4rl import benchmark_of
 from seqrl.offline.dataset import Dataset
 from seqrl.offline.steps import Steps
 from seqrl.run_folder import TrialFolder
-from seqrl.study.tasks.base import Given, Measure, Task, Work, file_hash, model_keys, require_budget
+from seqrl.study.tasks.base import Given, Measure, Task, Work, model_keys, require_budget
 from seqrl.study.tasks.online import code_hash, env_source, spaces_of
 from seqrl_envs.errors import InputError
 from seqrl_envs.source import EnvSource
@@ -21,7 +21,9 @@ SAMPLE_ENV, SAMPLE_STEPS = "CartPole-v1", 20_000
 
 class OfflineTask(Task):
     def __init__(self, experiment: Experiment, given: Given) -> None:
-        whole = given.dataset or (Dataset.load(experiment.data) if experiment.data else _sample(experiment, given))
+        whole = given.dataset or (
+            Dataset.load(experiment.data) if experiment.data else _sample(experiment, given)
+        )
         data = whole.best(experiment.dt.top)
         self.name, self.notes, self.summary = whole.name, whole.notes, whole.summary()
         self.source, spaces = None, None
@@ -34,7 +36,9 @@ class OfflineTask(Task):
                     raise
                 self.notes += (f"the data's own env can't be made here: {error}",)
         if self.source is None:
-            self.notes += ("with no env (--env), the agent is not evaluated; its score is its loss",)
+            self.notes += (
+                "with no env (--env), the agent is not evaluated; its score is its loss",
+            )
         self.steps = Steps.of(data, spaces)
         self.notes += self.steps.notes
         if (longest := data.lengths.max()) > experiment.dt.max_timestep:
@@ -42,7 +46,9 @@ class OfflineTask(Task):
                 f"an episode has {longest:,} steps; those past dt.max_timestep share one position",
             )
         self.benchmark = data.benchmark or benchmark_of(self.source and self.source.name)
-        self.default_target = (data.benchmark and data.benchmark.target) or self.summary["return_max"]
+        self.default_target = (data.benchmark and data.benchmark.target) or self.summary[
+            "return_max"
+        ]
         self.inputs = {"data": whole.sha256} | (code_hash(self.source) if self.source else {})
         self.measure = Measure("min", "Training loss", "loss", "step", "Updates")
         if self.source:
@@ -56,8 +62,14 @@ class OfflineTask(Task):
         dt, low, high = experiment.dt, self.summary["return_min"], self.summary["return_max"]
         sweep = np.linspace(low, high + 0.25 * (high - low), dt.target_sweep).tolist()
         targets = [*(dt.targets or [self.default_target]), *sweep]
-        known_env = self.source.name if self.source and not experiment.env and self.summary["env"] == self.source.name else experiment.env
-        return experiment.with_settings({"dt.targets": targets, "dt.target_sweep": 0, "workers": 0, "env": known_env})
+        known_env = (
+            self.source.name
+            if self.source and not experiment.env and self.summary["env"] == self.source.name
+            else experiment.env
+        )
+        return experiment.with_settings(
+            {"dt.targets": targets, "dt.target_sweep": 0, "workers": 0, "env": known_env}
+        )
 
     def sections(self, experiment: Experiment) -> tuple[str, ...]:
         model = [key for key in model_keys(experiment) if key != "model.span"]
@@ -72,7 +84,11 @@ class OfflineTask(Task):
 def _sample(experiment: Experiment, given: Given) -> Dataset:
     if given.env or experiment.env not in (None, SAMPLE_ENV):
         raise InputError("dt needs --data for this env; `seqrl collect` records some")
-    arrays = collect(EnvSource.find(SAMPLE_ENV), Stateless(balance_pole), SAMPLE_STEPS, noise=(1, 0.2))
+    arrays = collect(
+        EnvSource.find(SAMPLE_ENV), Stateless(balance_pole), SAMPLE_STEPS, noise=(1, 0.2)
+    )
     del arrays["next_observations"]
     note = f"with no --data, this learns from {SAMPLE_STEPS:,} steps of a noisy CartPole controller"
-    return replace(Dataset.from_arrays(**arrays), name="cartpole-sample", env=SAMPLE_ENV, notes=(note,))
+    return replace(
+        Dataset.from_arrays(**arrays), name="cartpole-sample", env=SAMPLE_ENV, notes=(note,)
+    )

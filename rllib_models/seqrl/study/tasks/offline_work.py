@@ -36,9 +36,16 @@ class OfflineWork(AlgorithmWork):
     def conclude(self, folder: TrialFolder) -> dict[str, Any]:
         result = self.save_agent(folder) | {"data": self.data, "loss": self._loss()}
         if self.source is None:
-            return result | {"score": result["loss"], "return_mean": None, "return_std": None, "episodes": 0}
+            return result | {
+                "score": result["loss"],
+                "return_mean": None,
+                "return_std": None,
+                "episodes": 0,
+            }
         dt = self.experiment.dt
-        answers = [self._ask(target, draw=0) for target in dt.targets[: None if dt.conditioned else 1]]
+        answers = [
+            self._ask(target, draw=0) for target in dt.targets[: None if dt.conditioned else 1]
+        ]
         return result | answers[0] | {"score": answers[0]["return_mean"], "targets": answers}
 
     def _ask(self, target: float | None, draw: int) -> dict[str, Any]:

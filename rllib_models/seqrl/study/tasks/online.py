@@ -1,7 +1,7 @@
 """Training on an environment."""
 
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 from gymnasium import Space

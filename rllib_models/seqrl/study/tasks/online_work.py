@@ -51,7 +51,9 @@ class OnlineWork(AlgorithmWork):
     def _attention(self, scores: Scores) -> list[list[float]]:
         """Over the fullest windows that were acted on, since an early one has no far lags."""
         context = self.experiment.model.context
-        frames, ages = (torch.from_numpy(np.stack(part)) for part in zip(*scores.windows, strict=True))
+        frames, ages = (
+            torch.from_numpy(np.stack(part)) for part in zip(*scores.windows, strict=True)
+        )
         fullest = ages[:, -1] >= min(context - 1, int(ages[:, -1].max()))
         layers = attention_by_lag(self.policy, frames[fullest][:64], ages[fullest][:64])
         return [lags[:context] for lags in layers if context > 1]

@@ -61,7 +61,9 @@ class SearchTask(Task):
         for sequence in experiment.search.start:
             problem.check_start(sequence)
         if not experiment.budgets:
-            experiment = experiment.with_budget(evaluations=1000 if self.kind in CHEAP else DEFAULT_EVALUATIONS)
+            experiment = experiment.with_budget(
+                evaluations=1000 if self.kind in CHEAP else DEFAULT_EVALUATIONS
+            )
         # Only in a process of its own can an objective hang or crash, and the search go on.
         isolated = self.kind not in CHEAP or experiment.search.timeout
         return experiment.with_settings({"workers": max(experiment.workers, bool(isolated))})
@@ -82,7 +84,9 @@ class SearchTask(Task):
             return (*learning, *model_keys(experiment), "model.codes")
         if experiment.algorithm != "a3c":
             return (*learning, "screening.", "q.", "model.width", "model.layers")
-        whole_sequence = [k for k in model_keys(experiment) if k not in ("model.context", "model.span")]
+        whole_sequence = [
+            k for k in model_keys(experiment) if k not in ("model.context", "model.span")
+        ]
         return (*learning, "screening.", *whole_sequence, "model.codes")
 
     def start(self, experiment: Experiment, folder: TrialFolder, sync: Callable[[], None]) -> Work:

@@ -32,4 +32,6 @@ class TourWork(AlgorithmWork):
         if not best.cities:  # without the mask, every tour may revisit a city
             return result
         polish = self.experiment.tour.polish
-        return result | {"found_at": found_at} | tour_result(self.problem, best.cities, polish, folder)
+        return (
+            result | {"found_at": found_at} | tour_result(self.problem, best.cities, polish, folder)
+        )

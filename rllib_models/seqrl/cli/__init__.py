@@ -1,0 +1,28 @@
+"""The `seqrl` command. Each module parses and prints; it imports the library only to run."""
+
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import seqrl
+from seqrl.cli import collect, dashboard, evaluate, inspect, presets, report, search, sweep, train
+from seqrl.cli.running import Parser, run_and_exit
+
+COMMANDS = (search, train, sweep, evaluate, collect, report, dashboard, inspect, presets)
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="seqrl", description=seqrl.__doc__)
+    parser.add_argument("--version", action="version", version=f"seqrl {seqrl.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in COMMANDS:
+        name = module.__name__.rpartition(".")[2]
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(command=module.run)
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    options = build_parser().parse_args(sys.argv[1:] if arguments is None else arguments)
+    run_and_exit(lambda: options.command(options))

@@ -1,0 +1,79 @@
+"""Score a saved agent on fresh episodes. It needs no Ray."""
+
+import argparse
+from pathlib import PurePath
+from typing import Any
+
+from seqrl.cli.running import Outcome, add_json_flag, outcome
+from seqrl.cli.settings import add_set_flag, assignments
+
+FRESH_DRAW = 2**32  # of episodes that no run has been scored on
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("agent", metavar="AGENT", help="an agent's folder, or that of a run of one trial")
+    add("--env", metavar="ID|FILE.py:CLASS", help="by default, the one that it was trained on")
+    add("--data", metavar="FILE", help="other prices to trade")
+    add("--episodes", type=int, metavar="N")
+    add("--seed", type=int, default=0, metavar="N")
+    add("--target-return", type=float, metavar="R", help="for a Decision Transformer")
+    add("--erase-history", action="store_true", help="let it see only the present step")
+    add("--video", metavar="FILE", help="also record one episode, as .mp4 or .gif")
+    add_set_flag(parser)
+    add_json_flag(parser)
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    from seqrl.agent import Agent, load_policy
+    from seqrl.evaluation import evaluate, record_video
+    from seqrl.report.tables import trading_table
+    from seqrl.report.text import as_plain
+    from seqrl.study.tasks.online import TRADING, env_source
+    from seqrl_envs.errors import InputError
+    from seqrl_envs.trading import trading_report
+
+    policy = load_policy(options.agent)
+    if policy.experiment.problem:
+        raise InputError("this agent builds tours of one map; its run's report has its best")
+    policy.experiment = experiment = retargeted(policy.experiment, options)
+    source = env_source(experiment)
+    policy.aim_for(options.target_return)
+    if options.video:
+        record_video(policy, source, options.video, experiment.seed)
+    episodes = experiment.evaluation.episodes
+    scores = evaluate(
+        policy,
+        source,
+        episodes,
+        experiment.seed,
+        draw=FRESH_DRAW,
+        erase_history=options.erase_history,
+    )
+    facts = scores.summary()
+    text = outcome(argparse.Namespace(json=False), facts).text
+    if source.name == TRADING and experiment.algorithm != "dt":
+        facts |= trading_report(source.arguments, Agent(policy), experiment.seed)
+        del facts["curves"]
+        text += "\n\n" + as_plain(trading_table([facts]))
+    return outcome(options, facts, text)
+
+
+def retargeted(experiment: Any, options: argparse.Namespace) -> Any:
+    """An agent's settings, with the environment and the evaluation that the flags ask for."""
+    from seqrl_envs.errors import InputError
+
+    changes = assignments(options.set)
+    if fixed := [key for key in changes if not key.startswith(("env_args.", "evaluation."))]:
+        raise InputError(f"{fixed[0]} is fixed once trained; set env_args.* or evaluation.* here")
+    flags = {
+        "env": options.env,
+        "seed": options.seed,
+        "data": vars(options).get("data"),
+        "evaluation.episodes": vars(options).get("episodes"),
+    }
+    if not (options.env or experiment.env):
+        raise InputError("this agent's settings name no environment; give one with --env")
+    if options.env and PurePath(options.env).name != PurePath(experiment.env or "").name:
+        experiment = experiment.model_copy(update={"env_args": {}, "data": None})
+    return experiment.with_settings({k: v for k, v in flags.items() if v is not None} | changes)

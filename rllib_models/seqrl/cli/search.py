@@ -1,0 +1,47 @@
+"""Find the best sequence for a problem, within a budget."""
+
+import argparse
+
+from seqrl.cli.running import Outcome
+from seqrl.cli.settings import add_run_flags, experiment_from
+from seqrl.cli.summary import single_trial
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("problem", metavar="PROBLEM", help="tsp, knapsack, table, nas or FILE.py:NAME")
+    add("data", nargs="?", metavar="FILE", help="its data; tsp also takes random:N, or nothing")
+    add("--agent", metavar="NAME", help="a3c, soft-q, dqn, random, evolution or annealing")
+    add("--preset", metavar="NAME", help="settings to start from, such as paper-soft-q")
+    add("--evaluations", type=int, metavar="N", help="the budget in scored sequences")
+    add("--start", action="append", metavar="A,B,C", help="a known good sequence; may be repeated")
+    add("--timeout", type=float, metavar="S", help="the most seconds that one call may take")
+    add("--polish", action="store_true", default=None, help="tsp: add 2-opt and Or-opt")
+    add("--column", metavar="NAME", help="table: the score's column")
+    add("--goal", choices=("max", "min"), help="table: which score is best")
+    add("--test", metavar="FILE", help="nas: labelled texts that score the winner")
+    add_run_flags(parser)
+
+
+def run(options: argparse.Namespace) -> Outcome:
+    from seqrl.api import search_preset
+    from seqrl.cli.settings import parse_values
+    from seqrl.config.experiment import Experiment
+    from seqrl.study.study import Study
+
+    preset = (
+        "nas-a3c"
+        if options.problem == "nas"
+        else search_preset(options.problem == "tsp", options.agent)
+    )
+    experiment = Experiment.preset(options.preset or preset).with_settings(
+        {"problem": options.problem}
+    )
+    experiment = experiment_from(experiment, options)
+    if options.start:
+        starts = [parse_values(",".join(text.strip("[] ").split())) for text in options.start]
+        experiment = experiment.with_settings({"search.start": starts})
+    results = Study(experiment).run(
+        options.out, address=options.address, dashboard=options.dashboard
+    )
+    return single_trial(results, options)

@@ -1,0 +1,233 @@
+"""Charts as Vega-Lite specs, which serve the live page, the report, PNG and PDF alike.
+
+A spec's data is a named set, so that a page can swap it and keep the reader's zoom.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from seqrl.report.results import SUBJECTS, Results
+from seqrl.report.text import number
+
+Spec = dict[str, Any]
+
+COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999999"]
+"""Okabe and Ito's, which people with any colour blindness can tell apart."""
+GRID_POINTS = 120
+CURVE_LABELS = {
+    "return_mean": "Training return per episode",
+    "evaluation_return": "Evaluation return per episode",
+    "loss": "Training loss",
+}
+
+_STYLE = {
+    "font": "Helvetica, Arial, Liberation Sans, sans-serif",
+    "range": {"category": COLOURS},
+    "view": {"stroke": None},
+    "axis": {
+        "gridColor": "#eeeeee",
+        "labelFontSize": 11,
+        "titleFontSize": 12,
+        "titleFontWeight": "normal",
+        "tickCount": 6,
+        "labelOverlap": True,
+    },
+    "legend": {
+        "orient": "bottom",
+        "direction": "vertical",
+        "labelFontSize": 11,
+        "labelLimit": 300,
+        "symbolOpacity": 1,
+        "titleFontWeight": "normal",
+    },
+}
+
+
+@dataclass(frozen=True)
+class Chart:
+    name: str
+    title: str
+    rows: list[dict[str, Any]]
+    body: Spec
+    height: int = 280
+    width: int = 480
+    keeps_shape: bool = False
+    """Otherwise, on a page, it is as wide as its column."""
+
+    def spec(self, in_page: bool = False) -> Spec:
+        size: Spec = {"width": self.width, "height": self.height}
+        if in_page and not self.keeps_shape:
+            size |= {"width": "container", "autosize": {"type": "fit-x", "contains": "padding"}}
+        return (
+            self.body
+            | size
+            | {"data": {"name": "rows"}, "datasets": {"rows": self.rows}, "config": _STYLE}
+        )
+
+
+def axis(field: str, title: str | None, **more: Any) -> Spec:
+    return {"field": field, "type": "quantitative", "title": title, "scale": {"zero": False}} | more
+
+
+def by(field: str, **more: Any) -> Spec:
+    return {"field": field, "type": "nominal", "title": None, "sort": None} | more
+
+
+def only(kind: str) -> Spec:
+    return {"transform": [{"filter": {"field": "kind", "equal": kind}}]}
+
+
+def lines(
+    x: Spec, y: Spec, *, band: bool = False, steps: bool = False, points: bool = False
+) -> Spec:
+    """A line for each `series`. Drag or shift-scroll to zoom, and click the legend to pick one."""
+    shape = {"interpolate": "step-after" if steps else "linear", "clip": True}
+    zoom = {"type": "interval", "zoom": "wheel![event.shiftKey]"}
+    line = {
+        "mark": {"type": "line", "point": points, **shape},
+        "params": [
+            {"name": "zoom", "select": zoom, "bind": "scales"},
+            {"name": "picked", "select": {"type": "point", "fields": ["series"]}, "bind": "legend"},
+        ],
+        "encoding": {
+            "y": y,
+            "opacity": _faded(1, 0.12),
+            "tooltip": [by("series", title="cell"), x, y],
+        },
+    }
+    area = {
+        "mark": {"type": "area", **shape},
+        "encoding": {
+            "y": y | {"field": "low"},
+            "y2": {"field": "high"},
+            "opacity": _faded(0.18, 0.02),
+        },
+    }
+    return {"encoding": {"x": x, "color": by("series")}, "layer": [area, line] if band else [line]}
+
+
+def learning_curves(results: Results) -> Chart | None:
+    measure, rows = results.measure, []
+    metric, along = measure["curve"], measure["axis"]
+    shown = best_cells(results)
+    for trials in shown:
+        tables = (results.reader.thinned_rows(trial, metric) for trial in trials)
+        points = [
+            [
+                (row[along], row[metric])
+                for row in table
+                if row.get(metric) is not None and along in row
+            ]
+            for table in tables
+        ]
+        if curves := [np.array(curve, float).T for curve in points if curve]:
+            label = results.label(trials[0].cell)
+            rows += [{"series": label} | point for point in _band(curves, holds=metric == "best")]
+    is_search = metric == "best"
+    label = f"{measure['label']}, best so far" if is_search else CURVE_LABELS.get(metric, metric)
+    which = f"the best {len(shown)} cells" if len(shown) < len(results.by_cell) else "each cell"
+    few = (
+        max((sum(r["series"] == s for r in rows) for s in {r["series"] for r in rows}), default=0)
+        < 4
+    )
+    body = lines(
+        axis("x", measure["axis_label"]), axis("y", label), band=True, steps=is_search, points=few
+    )
+    return Chart("curves", f"Mean and range over seeds, for {which}", rows, body)
+
+
+def heat_map(results: Results) -> Chart | None:
+    grid = results.study["grid"]
+    swept = [key for key in grid if len(grid[key]) > 1]
+    keys = sorted(swept, key=lambda key: key not in ("model.context", "model.gate"))[:2]
+    if (
+        len(keys) < 2
+        or results.study["tuning"]
+        or any(k in SUBJECTS and k not in keys for k in swept)
+    ):
+        return None
+    rows = []
+    for x in grid[keys[0]]:
+        for y in grid[keys[1]]:
+            cells = (c for c in results.cell_rows if (c[keys[0]], c[keys[1]]) == (x, y))
+            if means := [cell["mean"] for cell in cells if cell["mean"] is not None]:
+                mean = float(f"{np.mean(means):.9g}")
+                rows.append({"x": number(x), "y": number(y), "mean": mean, "text": number(mean, 5)})
+    # Pale at both ends, so that black text reads on every tile.
+    shades = {"range": ["#f3f8fc", "#56B4E9"][:: results.sign], "interpolate": "rgb"}
+    tiles = {
+        "mark": {"type": "rect", "stroke": "white"},
+        "encoding": {
+            "color": {"field": "mean", "type": "quantitative", "scale": shades, "legend": None}
+        },
+    }
+    labels = {"mark": {"type": "text", "fontSize": 12}, "encoding": {"text": {"field": "text"}}}
+    places = {"x": by("x", title=keys[0], axis={"labelAngle": 0}), "y": by("y", title=keys[1])}
+    title = f"{results.measure['label']}: mean over seeds; darker is better"
+    height = min(600, 70 * len(grid[keys[1]]))
+    return Chart(
+        "heat-map", title, rows, {"encoding": places, "layer": [tiles, labels]}, height, 360
+    )
+
+
+def metric_charts(rows: list[dict[str, Any]], axis_label: str) -> list[Chart]:
+    """One trial's metrics, each on its own. The workers' share a chart."""
+    groups: dict[str, list[dict[str, Any]]] = {}
+    for row in rows:
+        for name, value in row.items():
+            if isinstance(value, int | float) and name not in ("step", "seconds", "evaluations"):
+                is_worker = name.startswith("worker_")
+                group, series = (
+                    (name.split("_", 2)[2], name.split("_")[1]) if is_worker else (name, "")
+                )
+                title = f"worker {group}" if is_worker else group
+                point = {
+                    "x": row["step"],
+                    "y": value,
+                    "series": f"worker {series}" if series else group,
+                }
+                groups.setdefault(title.replace("_", " "), []).append(point)
+    charts = []
+    for title, points in groups.items():
+        body = lines(axis("x", axis_label), axis("y", title), points=len(rows) < 4)
+        if not title.startswith("worker"):
+            body["encoding"]["color"]["legend"] = None
+        charts.append(Chart(f"metric-{title}", title.capitalize(), points, body, height=150))
+    return charts
+
+
+def best_cells(results: Results) -> list[list[Any]]:
+    """As many cells as there are colours, in the study's own order."""
+
+    def rank(trials: list[Any]) -> tuple[bool, float]:
+        scores = [trial.score for trial in trials if trial.score is not None]
+        is_live = any(trial.status == "running" for trial in trials)
+        return not (scores or is_live), -results.sign * float(np.mean(scores)) if scores else 0.0
+
+    kept = {id(trials) for trials in sorted(results.by_cell, key=rank)[: len(COLOURS)]}
+    return [trials for trials in results.by_cell if id(trials) in kept]
+
+
+def _band(curves: list[np.ndarray], holds: bool) -> list[dict[str, float]]:
+    """A curve counts where it has data. One that `holds` keeps each value until its next."""
+    xs = np.unique(np.concatenate([x for x, _ in curves]))
+    xs = xs[np.unique(np.linspace(0, len(xs) - 1, GRID_POINTS).round().astype(int))]
+    ys = np.full((len(curves), len(xs)), np.nan)
+    for row, (x, y) in zip(ys, curves, strict=True):
+        inside = (xs >= x[0]) & (xs <= x[-1] * 1.02)  # seeds end a few steps apart
+        values = y[np.searchsorted(x, xs, side="right") - 1] if holds else np.interp(xs, x, y)
+        row[inside] = values[inside]
+    columns = xs, np.nanmean(ys, axis=0), np.nanmin(ys, axis=0), np.nanmax(ys, axis=0)
+    return [
+        {
+            name: float(f"{value:.7g}")
+            for name, value in zip(("x", "y", "low", "high"), point, strict=True)
+        }
+        for point in zip(*columns, strict=True)
+    ]
+
+
+def _faded(picked: float, others: float) -> Spec:
+    return {"condition": {"param": "picked", "value": picked}, "value": others}

@@ -1,0 +1,88 @@
+"""The files that a study ends with: its tables, its figures and its report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from seqrl import storage
+from seqrl.config.experiment import Experiment
+from seqrl.report import text
+from seqrl.report.page import Panel, document, table_panel
+from seqrl.report.pictures import study_charts
+from seqrl.report.results import Results
+from seqrl.report.tables import cells_table, trials_table
+from seqrl.report.views import study_view
+
+
+def write_tables(results: Results) -> list[Path]:
+    cells, rows = cells_table(results), results.cell_rows
+    contents = {
+        "results.csv": text.as_csv(trials_table(results)),
+        "table.csv": text.as_csv(
+            [list(rows[0]), *(list(row.values()) for row in rows)] if rows else []
+        ),
+        "table.md": text.as_markdown(cells),
+        "table.tex": text.as_latex(cells),
+    }
+    if results.keys and (best := results.best_cell):
+        settings = results.study["settings"] | {key: best[key] for key in results.keys}
+        contents["best.yaml"] = yaml.safe_dump(_changed(settings, results.keys), sort_keys=False)
+    return [_write(results.run / name, content.encode()) for name, content in contents.items()]
+
+
+def write_report(results: Results) -> list[Path]:
+    import vl_convert
+
+    written = write_tables(results)
+    written.append(
+        _write(
+            results.run / "report.html", document(results.run.name, study_view(results)).encode()
+        )
+    )
+    for chart in study_charts(results):
+        spec, stem = chart.spec(), results.run / "figures" / chart.name
+        written.append(
+            _write(
+                stem.with_suffix(".png"),
+                vl_convert.vegalite_to_png(spec, scale=3, allowed_base_urls=[]),
+            )
+        )
+        written.append(
+            _write(stem.with_suffix(".pdf"), vl_convert.vegalite_to_pdf(spec, allowed_base_urls=[]))
+        )
+    return written
+
+
+def write_comparison(studies: Sequence[Results], path: Path) -> Path:
+    """One page for several runs: their cells side by side, and then each in full."""
+    rows = [
+        [
+            results.run.name,
+            results.label(cell),
+            results.measure["label"],
+            cell["mean"],
+            cell["iqm"],
+            cell["completed"],
+            cell["failed"],
+        ]
+        for results in studies
+        for cell in results.cell_rows
+    ]
+    header = ["run", "cell", "score", "mean", "IQM", "completed", "failed"]
+    panels: list[Panel] = table_panel("All runs", [header, *rows])
+    for index, results in enumerate(studies):
+        panels += [panel | {"id": f"{index}-{panel['id']}"} for panel in study_view(results)]
+    return _write(path, document(path.stem, panels).encode())
+
+
+def _changed(settings: dict[str, Any], swept: list[str]) -> dict[str, Any]:
+    defaults = Experiment().flat()
+    return {k: v for k, v in settings.items() if k in swept or v != defaults.get(k)}
+
+
+def _write(path: Path, content: bytes) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    storage.write_bytes(path, content)
+    return path

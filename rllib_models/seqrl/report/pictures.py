@@ -1,0 +1,216 @@
+"""Each kind of study's own picture: a tour, a tree, returns by target, equity, attention."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+from seqrl.report.charts import (
+    COLOURS,
+    Chart,
+    axis,
+    best_cells,
+    heat_map,
+    learning_curves,
+    lines,
+    only,
+)
+from seqrl.report.reader import TrialRecord
+from seqrl.report.results import Results
+from seqrl.report.tables import PERIODS, TRADERS
+from seqrl.report.text import number
+
+MOST_NAMES = 60
+MOST_DATES = 1000
+
+
+def study_charts(results: Results) -> list[Chart]:
+    charts = [learning_curves(results), heat_map(results), targets(results)]
+    if best := results.best_trial:
+        which = f"Best trial, {best.name}. " if len(results.trials) > 1 else ""
+        charts += trial_pictures(results, best, which)
+    return [chart for chart in charts if chart]
+
+
+def trial_pictures(results: Results, trial: TrialRecord, which: str = "") -> Iterator[Chart]:
+    stored = results.reader.pictures(trial)
+    for kind, draw in (
+        ("tour", tour),
+        ("tree", tree),
+        ("equity", equity),
+        ("attention", attention),
+    ):
+        if stored.get(kind):
+            chart = draw(stored[kind])
+            yield replace(chart, title=which + chart.title)
+
+
+def tour(picture: dict[str, Any]) -> Chart:
+    points, names = picture["points"], picture["names"]
+    rows = [
+        {"x": x, "y": y, "order": order, "name": name}
+        for order, ((x, y), name) in enumerate(zip([*points, points[0]], [*names, ""], strict=True))
+    ]
+    spans = [(min(values), max(values)) for values in zip(*points, strict=True)]
+    reach = 0.56 * max(high - low for low, high in spans) or 1.0  # one scale for both axes
+    places = {
+        name: axis(
+            name,
+            name,
+            scale={"domain": [(low + high) / 2 - reach, (low + high) / 2 + reach], "nice": False},
+            axis={"grid": False} if picture["is_map"] else None,
+        )
+        for name, (low, high) in zip("xy", spans, strict=True)
+    }
+    layers: list[dict[str, Any]] = [
+        {
+            "mark": {"type": "line", "color": COLOURS[0], "strokeWidth": 1.5},
+            "encoding": {"order": {"field": "order"}},
+        },
+        {
+            "mark": {
+                "type": "circle",
+                "color": "black",
+                "opacity": 1,
+                "size": min(30, 3000 / len(points)),
+            }
+        },
+    ]
+    if len(points) <= MOST_NAMES:
+        layers.append(
+            {
+                "mark": {"type": "text", "dy": -9, "fontSize": 10},
+                "encoding": {"text": {"field": "name"}},
+            }
+        )
+    placed = "" if picture["is_map"] else ", with cities placed by their distances"
+    title = f"A tour of length {number(picture['length'], 9)}{placed}"
+    return Chart(
+        "tour", title, rows, {"encoding": places, "layer": layers}, 340, 340, keeps_shape=True
+    )
+
+
+def tree(picture: dict[str, Any]) -> Chart:
+    boxes = [
+        {
+            "kind": "box",
+            "x": b["x"] - 0.42 - b["span"] / 2,
+            "x2": b["x"] + 0.42 + b["span"] / 2,
+            "y": b["y"] - 0.25,
+            "y2": b["y"] + 0.25,
+        }
+        for b in picture["boxes"]
+    ]
+    links = [
+        {"kind": "link", **link, "y": link["y"] - 0.25, "y2": link["y2"] + 0.25}
+        for link in picture["links"]
+    ]
+    labels = [{"kind": "label", **box} for box in picture["boxes"]]
+    places = {
+        name: axis(name, None, axis=None, scale={"zero": False, "nice": False}) for name in "xy"
+    }
+    ends = {"x2": {"field": "x2"}, "y2": {"field": "y2"}}
+    layers = [
+        only("link") | {"mark": "rule", "encoding": ends},
+        only("box")
+        | {
+            "mark": {"type": "rect", "fill": "#dcecf7", "stroke": "#333333", "cornerRadius": 3},
+            "encoding": ends,
+        },
+        only("label") | {"mark": "text", "encoding": {"text": {"field": "label"}}},
+    ]
+    columns, levels = (1 + max(box[key] for box in picture["boxes"]) for key in ("span", "y"))
+    body = {"encoding": places, "layer": layers}
+    title = f"The winning tree, {picture['name']}; data flows down"
+    return Chart(
+        "tree",
+        title,
+        boxes + links + labels,
+        body,
+        50 * (levels + 1),
+        105 * columns,
+        keeps_shape=True,
+    )
+
+
+def equity(curves: dict[str, Any]) -> Chart:
+    rows: list[dict[str, Any]] = []
+    for period in PERIODS:
+        dates = curves[period]["dates"]
+        for trader, who in TRADERS.items():
+            points = list(zip(dates, curves[period][trader], strict=True))[
+                :: 1 + len(dates) // MOST_DATES
+            ]
+            rows += [
+                {"kind": "line", "x": x, "y": y, "series": who, "period": period} for x, y in points
+            ]
+    held_out = curves["held_out"]["dates"]
+    rows.append({"kind": "span", "x": held_out[0], "x2": held_out[-1]})
+    date = {"field": "x", "type": "temporal", "title": "Date", "scale": {"type": "utc"}}
+    body = lines(date, axis("y", "Equity, in multiples of the stake", scale={"type": "log"}))
+    body["encoding"]["detail"] = {"field": "period"}
+    shade = only("span") | {
+        "mark": {"type": "rect", "color": "#eeeeee", "clip": True},
+        "encoding": {"x": date, "x2": {"field": "x2"}},
+    }
+    return Chart(
+        "equity",
+        "Equity; the shaded dates are held out, and start again from 1",
+        rows,
+        {"layer": [shade, only("line") | body]},
+    )
+
+
+def attention(layers: list[list[float]]) -> Chart:
+    rows = [
+        {"x": lag, "y": share, "series": f"layer {layer}"}
+        for layer, shares in enumerate(layers, start=1)
+        for lag, share in enumerate(shares)
+    ]
+    lag = axis("x", "Lag, in steps", axis={"tickMinStep": 1, "format": "d"})
+    body = lines(
+        lag, axis("y", "Share of attention", scale={"zero": True}), points=len(layers[0]) <= 32
+    )
+    return Chart("attention", "Attention by lag", rows, body)
+
+
+def targets(results: Results) -> Chart | None:
+    rows: list[dict[str, Any]] = []
+    ranges = []
+    for trials in best_cells(results):
+        done = [trial.result for trial in trials if len(trial.result.get("targets", [])) > 1]
+        ranges += [result["data"][end] for result in done for end in ("return_min", "return_max")]
+        for seeds in zip(*(result["targets"] for result in done), strict=True):
+            earned = [each["return_mean"] for each in seeds]
+            point = {
+                "x": seeds[0]["target"],
+                "y": fmean(earned),
+                "low": min(earned),
+                "high": max(earned),
+            }
+            rows.append({"kind": "line", "series": results.label(trials[0].cell)} | point)
+    if not rows:
+        return None
+    ends = min(row["x"] for row in rows), max(row["x"] for row in rows)
+    rows += [{"kind": "ideal", "x": end, "y": end} for end in ends]
+    rows.append({"kind": "span", "x": min(ranges), "x2": max(ranges)})
+    x, y = axis("x", "Requested return"), axis("y", "Achieved return")
+    layers = [
+        only("span")
+        | {
+            "mark": {"type": "rect", "color": "#eeeeee", "clip": True},
+            "encoding": {"x": x, "x2": {"field": "x2"}},
+        },
+        only("ideal")
+        | {
+            "mark": {"type": "line", "color": "#777777", "strokeDash": [4, 4], "clip": True},
+            "encoding": {"x": x, "y": y},
+        },
+        only("line") | lines(x, y, band=True, points=True),
+    ]
+    return Chart(
+        "targets",
+        "Achieved against requested return; the data's returns are shaded",
+        rows,
+        {"layer": layers},
+    )

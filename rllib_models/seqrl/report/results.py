@@ -1,0 +1,194 @@
+"""What a study found, from its run folder alone."""
+
+import json
+from collections import Counter, defaultdict
+from dataclasses import asdict, fields
+from functools import cached_property
+from pathlib import Path, PurePath
+from statistics import fmean
+from typing import TYPE_CHECKING, Any
+
+from seqrl.config.keys import short_key
+from seqrl.report import statistics
+from seqrl.report.reader import RunReader, TrialRecord
+from seqrl.report.text import number
+from seqrl.report.verdict import caveats, claims
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+    from seqrl.agent import Agent
+
+SUBJECTS = ("env", "data", "problem")
+"""Scores on different ones have different scales, so they are never compared."""
+
+
+class Results:
+    """`Results("runs/memory").table`, of a run that is finished or not. It needs no Ray."""
+
+    def __init__(self, run: str | Path | RunReader) -> None:
+        self.reader = (
+            run if isinstance(run, RunReader) else RunReader(Path(run).expanduser().resolve())
+        )
+        self.run = self.reader.folder.path
+        self.location = str(self.run)
+        self.study, self.trials = self.reader.study(), self.reader.trials()
+        self.keys: list[str] = self.study["keys"]
+        self.measure: dict[str, str] = self.study["measure"]
+        self.sign = 1 if self.measure["goal"] == "max" else -1
+
+    @property
+    def table(self) -> "DataFrame":
+        """A row for each trial, as in results.csv."""
+        return _frame(self.trial_rows())
+
+    @property
+    def curves(self) -> "DataFrame":
+        """Every row of every trial's metrics, with its trial, seed and swept settings."""
+        return _frame(
+            [
+                {"trial": trial.name, "seed": trial.seed, **trial.cell} | row | trial.cell
+                for trial in self.trials
+                for row in trial.folder.rows()
+            ]
+        )
+
+    @property
+    def cells(self) -> "DataFrame":
+        """A row for each combination of settings, summarised over its seeds."""
+        return _frame(self.cell_rows)
+
+    @property
+    def effects(self) -> "DataFrame":
+        """A row for each pair of values of each swept setting."""
+        columns = [field.name for field in fields(statistics.Effect)]
+        return _frame(
+            [asdict(e) | {"clear": e.is_clear} for e in self.comparisons], [*columns, "clear"]
+        )
+
+    @property
+    def verdict(self) -> str:
+        if self.study["tuning"] and (best := self.best_cell):
+            sentences = [
+                f"The best mean is {number(best['mean'])}, at {self.label(best)}.",
+                "It was picked from many, so expect less of it on new seeds.",
+            ]
+        else:
+            sentences = claims(self.comparisons) if self._factors else ["Nothing was compared."]
+        return " ".join(sentences + caveats(self.trials))
+
+    def agent(self, trial: str | None = None) -> "Agent":
+        """The final agent of a trial; by default, of the one that scored best."""
+        from seqrl.agent import Agent
+
+        best = self.best_trial
+        name = trial or (best.name if best else self.trials[0].name)
+        return Agent.load(self.reader.folder.trial(name).agent)
+
+    @property
+    def statuses(self) -> Counter[str]:
+        return Counter(trial.status for trial in self.trials)
+
+    @property
+    def best_trial(self) -> TrialRecord | None:
+        scored = [t for t in self.trials if t.score is not None and t.result]
+        return max(scored, key=lambda trial: self.sign * (trial.score or 0), default=None)
+
+    @property
+    def best_cell(self) -> dict[str, Any] | None:
+        """By its mean, among the cells in which every seed ran to the end."""
+        whole = [
+            c for c in self.cell_rows if c["completed"] == c["seeds"] and not c["stopped_early"]
+        ]
+        scored = [cell for cell in whole if cell["mean"] is not None]
+        return max(scored, key=lambda cell: self.sign * cell["mean"], default=None)
+
+    def label(self, cell: dict[str, Any]) -> str:
+        parts = (f"{short_key(key, self.keys)}={self._brief(key, cell[key])}" for key in self.keys)
+        return ", ".join(parts) or self.study["settings"]["algorithm"]
+
+    def trial_rows(self) -> list[dict[str, Any]]:
+        return [
+            {"trial": trial.name, "seed": trial.seed}
+            | trial.cell
+            | {"status": trial.status, "score": trial.score}
+            | {key: trial.cell.get(key, trial.record.get(key)) for key in ("steps", "seconds")}
+            | {k: v for k, v in _figures(trial).items() if k not in trial.cell}
+            for trial in self.trials
+        ]
+
+    @cached_property
+    def by_cell(self) -> list[list[TrialRecord]]:
+        groups = defaultdict(list)
+        for trial in self.trials:
+            groups[json.dumps(trial.cell)].append(trial)
+        return list(groups.values())
+
+    @cached_property
+    def cell_rows(self) -> list[dict[str, Any]]:
+        return [_summary(trials) | trials[0].cell for trials in self.by_cell]
+
+    @cached_property
+    def comparisons(self) -> list[statistics.Effect]:
+        return statistics.effects(self._factors, self.sign)
+
+    @cached_property
+    def _factors(self) -> list[statistics.Factor]:
+        if self.study["tuning"]:
+            return []
+        subjects = [key for key in self.keys if key in SUBJECTS]
+        settings = [k for k in self.keys if k not in SUBJECTS and len(self.study["grid"][k]) > 1]
+        arms: dict[tuple[str, str], dict[str, Any]] = defaultdict(dict)
+        for trial in self.trials:
+            within = ", ".join(self._brief(key, trial.cell[key]) for key in subjects)
+            for setting in settings:
+                value, others = (
+                    trial.cell[setting],
+                    {k: v for k, v in trial.cell.items() if k != setting},
+                )
+                _, arm = arms[setting, within].setdefault(
+                    json.dumps(value), (value, defaultdict(dict))
+                )
+                if trial.score is not None:
+                    arm[trial.seed][json.dumps(others)] = trial.score
+        return [statistics.Factor(*key, list(levels.values())) for key, levels in arms.items()]
+
+    def _brief(self, key: str, value: Any) -> str:
+        if key not in SUBJECTS or value is None:
+            return "null" if value is None else number(value, 4 if self.study["tuning"] else 12)
+        names = [PurePath(str(each)).name for each in self.study["grid"][key]]
+        return PurePath(value).name if len(set(names)) == len(names) else value
+
+
+def _summary(trials: list[TrialRecord]) -> dict[str, Any]:
+    scores = [trial.score for trial in trials if trial.score is not None]
+    done = [trial for trial in trials if trial.status == "completed"]
+    low, high = statistics.bootstrap_interval(scores)
+    return trials[0].cell | {
+        "seeds": len(trials),
+        "completed": len(done),
+        "failed": sum(trial.status == "failed" for trial in trials),
+        "stopped_early": any(trial.record.get("stopped_early") for trial in trials),
+        "mean": fmean(scores) if scores else None,
+        "iqm": statistics.interquartile_mean(scores) if scores else None,
+        "low": low,
+        "high": high,
+        "parameters": done[0].result.get("parameters") if done else None,
+        "wall_seconds": fmean(trial.record.get("seconds", 0) for trial in done) if done else None,
+    }
+
+
+def _figures(trial: TrialRecord) -> dict[str, Any]:
+    """The plain numbers of a result, with a trader's beside its baselines'."""
+    figures = {k: v for k, v in trial.result.items() if isinstance(v, int | float)}
+    for period in ("in_sample", "held_out"):
+        for trader in ("agent", "buy_and_hold", "random"):
+            own = trial.result.get(period, {}).get(trader, {})
+            figures |= {f"{period}_{trader}_{name}": value for name, value in own.items()}
+    return figures | ({"stopped_early": True} if trial.record.get("stopped_early") else {})
+
+
+def _frame(rows: list[dict[str, Any]], columns: list[str] | None = None) -> "DataFrame":
+    import pandas
+
+    return pandas.DataFrame(rows, columns=columns)

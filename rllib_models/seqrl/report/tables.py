@@ -1,0 +1,126 @@
+"""The tables that the terminal, the report and the dashboard all show."""
+
+from statistics import fmean, median
+from typing import Any
+
+from seqrl.report.results import Results
+from seqrl.report.text import Table, duration, is_missing, number
+
+TRADERS = {"agent": "agent", "buy_and_hold": "buy and hold", "random": "random trader"}
+PERIODS = {"in_sample": "in sample", "held_out": "held out"}
+
+
+def trials_table(results: Results) -> Table:
+    rows = results.trial_rows()
+    columns = list(dict.fromkeys(column for row in rows for column in row))
+    return [columns, *([row.get(column) for column in columns] for row in rows)]
+
+
+def cells_table(results: Results) -> Table:
+    header = [
+        *results.keys,
+        "completed",
+        "failed",
+        "mean",
+        "IQM",
+        "95% interval",
+        "parameters",
+        "time",
+    ]
+    return [
+        header,
+        *(
+            [
+                *(cell[key] for key in results.keys),
+                f"{cell['completed']} of {cell['seeds']}"
+                + ", stopped early" * cell["stopped_early"],
+                cell["failed"],
+                cell["mean"],
+                cell["iqm"],
+                _interval(cell["low"], cell["high"], 6),
+                cell["parameters"],
+                duration(cell["wall_seconds"]),
+            ]
+            for cell in results.cell_rows
+        ),
+    ]
+
+
+def effects_table(results: Results) -> Table:
+    header = [
+        "setting",
+        "value",
+        "against",
+        "difference",
+        "95% interval",
+        "P(improvement)",
+        "clear",
+    ]
+    return [
+        header,
+        *(
+            [
+                f"{effect.setting} on {effect.within}" if effect.within else effect.setting,
+                effect.value,
+                effect.against,
+                number(effect.difference, 4),
+                _interval(effect.low, effect.high, 4),
+                round(effect.probability_of_improvement, 2),
+                "yes" if effect.is_clear else "no",
+            ]
+            for effect in results.comparisons
+        ),
+    ]
+
+
+def own_tables(results: Results) -> dict[str, Table]:
+    """What only some kinds of study have, by title."""
+    tables = {
+        "Trading: medians over seeds, in multiples of the stake": _trading(results),
+        "Returns for each target: means over seeds": _targets(results),
+    }
+    return {title: table for title, table in tables.items() if len(table) > 1}
+
+
+def trading_table(reports: list[dict[str, Any]]) -> Table:
+    """The median of each figure over some trading reports."""
+    rows: list[list[Any]] = [["period", "trader", "final", "peak", "drawdown", "trades"]]
+    for period, when in PERIODS.items() if reports else ():
+        for trader, who in TRADERS.items():
+            final, peak, drawdown, trades = (
+                median(report[period][trader][name] for report in reports)
+                for name in ("final", "peak", "max_drawdown", "trades")
+            )
+            rows.append([when, who, number(final, 4), number(peak, 4), f"{drawdown:.0%}", trades])
+    return rows
+
+
+def _trading(results: Results) -> Table:
+    rows = [["cell", *trading_table([])[0]]]
+    for trials in results.by_cell:
+        table = trading_table([trial.result for trial in trials if "held_out" in trial.result])
+        rows += [[results.label(trials[0].cell), *row] for row in table[1:]]
+    return rows
+
+
+def _targets(results: Results) -> Table:
+    rows: list[list[Any]] = [["cell", "target", "return", "normalised"]]
+    for trials in results.by_cell:
+        answers = [trial.result["targets"] for trial in trials if "targets" in trial.result]
+        for seeds in zip(*answers, strict=True):
+            scaled = [each["normalised"] for each in seeds if each["normalised"] is not None]
+            earned = fmean(each["return_mean"] for each in seeds)
+            label = results.label(trials[0].cell)
+            rows.append(
+                [
+                    label,
+                    number(seeds[0]["target"], 5),
+                    number(earned, 5),
+                    round(fmean(scaled), 1) if scaled else None,
+                ]
+            )
+    return rows
+
+
+def _interval(low: float, high: float, digits: int) -> str | None:
+    return None if is_missing(low) else f"{number(low, digits)} to {number(high, digits)}"

@@ -1,0 +1,77 @@
+"""Numbers and tables as text, in which a user's words stay words."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Sequence
+from typing import Any
+
+Table = Sequence[Sequence[Any]]
+"""Rows, of which the first is the header."""
+
+_LATEX = {c: f"\\{c}" for c in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "[": "{[}",
+    "*": "{*}",
+}
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def number(value: Any, digits: int = 6) -> str:
+    if is_missing(value):
+        return "-"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and abs(value) < 10**digits:
+        return f"{value + 0.0:.{digits}g}"
+    return f"{value:.0f}" if isinstance(value, float) and abs(value) < 1e15 else str(value)
+
+
+def duration(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
+
+
+def as_plain(table: Table) -> str:
+    rows = [[" ".join(number(cell).split()) for cell in row] for row in table]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def as_csv(table: Table) -> str:
+    def guarded(cell: Any) -> Any:  # a spreadsheet would run it as a formula
+        is_formula = isinstance(cell, str) and re.match(r"\s*[=+\-@]|[\t\r]", cell)
+        return f"'{cell}" if is_formula else None if is_missing(cell) else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows([guarded(cell) for cell in row] for row in table)
+    return text.getvalue()
+
+
+def as_markdown(table: Table) -> str:
+    def escaped(cell: Any) -> str:
+        return re.sub(r"([\\`*_\[\]<>|&~$])", r"\\\1", " ".join(number(cell).split()))
+
+    header, *rows = ["| " + " | ".join(map(escaped, row)) + " |\n" for row in table]
+    return "".join([header, "|---" * len(table[0]) + "|\n", *rows])
+
+
+def as_latex(table: Table) -> str:
+    def escaped(cell: Any) -> str:
+        return "".join(_LATEX.get(c, c) for c in " ".join(number(cell).split()))
+
+    header, *rows = [" & ".join(map(escaped, row)) + r" \\" for row in table]
+    begin = rf"\begin{{tabular}}{{{'l' * len(table[0])}}}"
+    return "\n".join([begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", ""])

@@ -2,9 +2,8 @@ import itertools
 import random
 
 import pytest
-from matplotlib.image import imread
 
-from seqrl.nas.drawing import draw_tree
+from seqrl.nas.drawing import layout
 from seqrl.nas.tree import brackets, canonical, decode, distinct_codes, size
 from seqrl_envs.errors import InputError
 
@@ -56,9 +55,8 @@ def test_foreign_token_is_refused():
         decode([1, 3])
 
 
-def test_drawing_grows_with_the_tree(tmp_path):
-    draw_tree([1, 1, 1], tmp_path / "deep.png")
-    draw_tree([1, 0, 1], tmp_path / "wide.png")
-    deep, wide = imread(tmp_path / "deep.png"), imread(tmp_path / "wide.png")
-    assert deep.shape[0] > wide.shape[0]
-    assert deep.shape[1] < wide.shape[1]
+def test_the_picture_puts_leaves_under_the_embeddings_and_the_root_between_them():
+    picture = layout([1, 0, 1])
+    blocks = {(box["x"], box["y"]) for box in picture["boxes"] if box["label"] == "Inception"}
+    assert blocks == {(0, 1), (1, 1), (0.5, 0)}
+    assert {"x": 1, "y": 2, "x2": 1, "y2": 1} in picture["links"]

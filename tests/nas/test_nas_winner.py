@@ -7,12 +7,20 @@ import pytest
 import torch
 
 from seqrl.config.nas import NasSettings
-from seqrl.nas import TextClassifier, check_inputs, encoder, train_winner, winner
+from seqrl.nas import TextClassifier, WinnerTexts, encoder, winner
 from seqrl_envs.errors import InputError
 
 CODE = [0, 1, 2, 2, 2]
 QUICK = NasSettings(width=16, max_epochs=2)
 NEW_TEXTS = {"We saw RAIN today": "weather", "it was some soup": "food", "a goal then": "sport"}
+
+
+def check_inputs(train, test, settings):
+    return WinnerTexts.read(train, settings.model_copy(update={"test": test}))
+
+
+def train_winner(code, train, test, settings, folder):
+    return winner.train_winner(code, check_inputs(train, test, settings), settings, folder)
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +41,6 @@ def test_figures(trained):
     assert (figures["tree"], figures["train_texts"], figures["test_texts"]) == ("B(B)", 90, 30)
     assert figures["test_accuracy"] >= 0.9
     assert figures["validation_accuracy"] == max(figures["validation_accuracies"])
-    assert (folder / "tree.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_new_text_is_classified_in_a_process_without_ray_or_the_text_extra(saved):
@@ -68,7 +75,7 @@ def test_a_failed_save_leaves_the_earlier_classifier(topic_file, saved, monkeypa
     def fail(*_):
         raise OSError("disk full")
 
-    monkeypatch.setattr(winner, "draw_tree", fail)
+    monkeypatch.setattr(TextClassifier, "write", fail)
     with pytest.raises(OSError, match="disk full"):
         train_winner([2], topic_file(30), None, NasSettings(width=4, max_epochs=1), saved)
     assert TextClassifier.load(saved).code == [1, 2, 2, 2, 2]

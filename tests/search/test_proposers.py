@@ -8,7 +8,7 @@ from seqrl.config.search import AnnealingSettings, EvolutionSettings, ScreeningS
 from seqrl.searching import proposer as proposer_module
 from seqrl.searching.baselines import Annealing, Evolution
 from seqrl.searching.critic import Critic
-from seqrl.searching.edits import RandomEdits
+from seqrl.searching.edits import random_edits
 from seqrl.searching.ledger import Ledger
 from seqrl.searching.proposer import Proposer
 from seqrl.searching.screening import Screening
@@ -151,18 +151,19 @@ def test_screening_starts_afresh_when_it_stops_gaining():
 
 
 def test_the_policy_hears_the_critics_score_of_each_candidate():
-    class Listener(RandomEdits):
+    class Listener:
         def propose(self, parents):
-            self.candidates = super().propose(parents)
+            self.candidates = random_edits(problem, parents, rng)
             return self.candidates
 
         def learn(self, scores):
             self.scores = scores
 
     problem = over(sum, 30, 3)
-    policy = Listener(problem, np.random.default_rng(0))
+    policy, rng = Listener(), np.random.default_rng(0)
     run(screening(problem, policy=policy), 60)
-    assert np.corrcoef(policy.scores, policy.candidates.sum(axis=1))[0, 1] > 0.3
+    new = np.isfinite(policy.scores)
+    assert np.corrcoef(policy.scores[new], policy.candidates[new].sum(axis=1))[0, 1] > 0.3
 
 
 @pytest.mark.parametrize("name", ["linear_ordering", "hidden_tour", "colouring", "qubo"])

@@ -17,6 +17,6 @@ def run(options: argparse.Namespace) -> Outcome:
     from seqrl.report.dashboard import serving
 
     with serving(options.runs, options.port) as address:
-        print(f"Dashboard: {address}", file=sys.__stdout__, flush=True)
+        print(f"Dashboard: {address}", file=sys.stderr, flush=True)
         threading.Event().wait()
     return Outcome("")

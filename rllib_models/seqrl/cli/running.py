@@ -4,8 +4,8 @@ import argparse
 import os
 import signal
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from typing import Any, NamedTuple, NoReturn
 
 COMPLETED, FAILED, BAD_INPUT, INTERRUPTED = 0, 1, 2, 130
@@ -53,7 +53,7 @@ def run_and_exit(command: Callable[[], Outcome]) -> NoReturn:
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        with redirect_stdout(sys.stderr):  # users' code and libraries print too
+        with _stdout_to_stderr():
             text, code = command()
         if text:
             print(text, flush=True)
@@ -68,3 +68,16 @@ def run_and_exit(command: Callable[[], Outcome]) -> NoReturn:
     except KeyboardInterrupt:
         code = INTERRUPTED
     sys.exit(code)
+
+
+@contextmanager
+def _stdout_to_stderr() -> Iterator[None]:
+    """Users' code prints too, and so does Ray's C++, which never sees `sys.stdout`."""
+    kept = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(kept, 1)
+        os.close(kept)

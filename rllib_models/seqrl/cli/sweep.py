@@ -87,12 +87,13 @@ def _run(
         for key in ("samples", "sampler", "early_stopping")
         if vars(options)[key] is not None
     }
+    extras |= {"ranges": extras["ranges"] | ranges, "name": extras["name"] or name}
     results = Study(
         experiment_from(base, options),
         {k: v for k, v in study.grid.items() if k not in fixed}
         | {k: parse_values(v) for k, v in grid},
         study.seeds if options.seeds is None else options.seeds,
-        **extras | {"ranges": extras["ranges"] | ranges, "name": extras["name"] or name},
+        **extras,
     ).run(options.out, address=options.address, dashboard=options.dashboard)
     text, code = whole_study(results, options)
     return Outcome(

@@ -47,19 +47,19 @@ class Experiment(Section):
     """Arguments of the environment's constructor."""
     data: str | None = None
     """The input file, or offline data sets joined by `+`."""
-    steps: int | None = Field(None, ge=1)
-    """The budget in environment steps, or `dt`'s updates. The first budget to run out ends the trial."""
-    seconds: float | None = Field(None, gt=0)
+    steps: int | None = Field(default=None, ge=1)
+    """The budget in environment steps, or `dt`'s updates. The first budget spent ends a trial."""
+    seconds: float | None = Field(default=None, gt=0)
     """The budget in seconds of training; start-up and evaluation are not counted."""
-    evaluations: int | None = Field(None, ge=1)
+    evaluations: int | None = Field(default=None, ge=1)
     """A search's budget in scored sequences."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """The root of every random stream. A study's seeds count up from it."""
-    workers: int = Field(0, ge=0)
+    workers: int = Field(default=0, ge=0)
     """Remote workers for each trial. With 0, the trial is one process, and repeatable."""
-    cpus: float | None = Field(None, ge=0.01)
+    cpus: float | None = Field(default=None, ge=0.01)
     """CPUs for each trial's learner. By default one, or a share where CPUs are short."""
-    gpus: float | None = Field(None, ge=0, le=1)
+    gpus: float | None = Field(default=None, ge=0, le=1)
     """The share of a GPU for each trial's learner. By default, `dt` takes one if there is one."""
     model: ModelSettings = ModelSettings()
     train: TrainSettings = TrainSettings()

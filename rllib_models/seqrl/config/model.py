@@ -14,13 +14,13 @@ Position = Literal["table", "sinusoid", "rotary"]
 class ModelSettings(Section):
     kind: Literal["transformer", "lstm", "mlp"] = "transformer"
     """What reads the last `context` steps."""
-    context: int = Field(1, ge=1, le=1024)
+    context: int = Field(default=1, ge=1, le=1024)
     """K, the number of steps that the network sees, the present one included."""
-    width: int = Field(32, ge=2, le=4096)
+    width: int = Field(default=32, ge=2, le=4096)
     """The size of a step's vector."""
-    layers: int = Field(1, ge=1, le=48)
+    layers: int = Field(default=1, ge=1, le=48)
     """Transformer blocks, LSTM layers, or hidden layers of the MLP."""
-    heads: int = Field(2, ge=1)
+    heads: int = Field(default=2, ge=1)
     """Attention heads."""
     gate: Gate = "none"
     """What takes the place of each residual connection."""
@@ -30,7 +30,7 @@ class ModelSettings(Section):
     """A trained table, a trained table that starts as a sinusoid, or rotary positions."""
     span: Literal["window", "band"] = "window"
     """The transformer reads exactly the last K steps, or whole segments under a banded mask."""
-    codes: int = Field(64, ge=0, le=4096)
+    codes: int = Field(default=64, ge=0, le=4096)
     """The size of the VQ-VAE's codebook, in searches. 0 leaves the quantiser out."""
     previous_action: bool = False
     """Give the network its last action."""

@@ -17,31 +17,31 @@ class NasSettings(Section):
     label_column: str | None = None
     """The column or JSON key that holds the labels. Found by its name if unset."""
 
-    length: int = Field(5, ge=1, le=32)
+    length: int = Field(default=5, ge=1, le=32)
     """Tokens in a tree's code."""
-    width: int = Field(48, ge=4, le=1024, multiple_of=4)
+    width: int = Field(default=48, ge=4, le=1024, multiple_of=4)
     """Channels of the embeddings and of each block, a quarter for each of its paths."""
-    vocabulary: int = Field(20_000, ge=1, le=1_000_000)
+    vocabulary: int = Field(default=20_000, ge=1, le=1_000_000)
     """How many of the commonest words get a learned embedding."""
-    max_tokens: int = Field(256, ge=4, le=8192)
+    max_tokens: int = Field(default=256, ge=4, le=8192)
     """A longer text keeps this many tokens: a quarter from its head, the rest from its tail."""
-    validation: float = Field(0.2, gt=0, le=0.5)
+    validation: float = Field(default=0.2, gt=0, le=0.5)
     """The share of the training texts that is held out to compare trees and to choose epochs."""
-    seed: int = Field(0, ge=0, lt=2**32)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     """Fixes the subsets, the split and the initial weights, and so each tree's score."""
 
     reward: Literal["validation", "training"] = "validation"
     """The accuracy that scores a tree. The paper's is `training`."""
-    search_texts: int = Field(10_000, ge=10, le=100_000)
+    search_texts: int = Field(default=10_000, ge=10, le=100_000)
     """The search uses a random subset of this many texts, those held out included."""
-    search_epochs: int = Field(2, ge=1)
+    search_epochs: int = Field(default=2, ge=1)
     """Epochs of each child in the search."""
 
     encoder: str | None = None
     """A Hugging Face model or its folder, frozen under the winner in place of embeddings."""
-    max_epochs: int = Field(8, ge=1)
+    max_epochs: int = Field(default=8, ge=1)
     """The most epochs that the winner may take."""
-    train_texts: int | None = Field(None, ge=10)
+    train_texts: int | None = Field(default=None, ge=10)
     """Train the winner on a random subset of this many texts. All of them if unset."""
-    test_texts: int | None = Field(None, ge=1)
+    test_texts: int | None = Field(default=None, ge=1)
     """Score the winner on a random subset of this many test texts. All of them if unset."""

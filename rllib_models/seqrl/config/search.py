@@ -55,7 +55,7 @@ class ScreeningSettings(Section):
     """How many of the best sequences are edited."""
     candidates: PositiveInt = 128
     """How many edited sequences the critic scores in a round."""
-    random_share: float = Field(0.5, ge=0, le=1)
+    random_share: float = Field(default=0.5, ge=0, le=1)
     """The share of the first round's candidates that are random edits, and not the agent's."""
     rounds: PositiveInt = 2
     """Each round after the first edits the most promising candidates so far."""

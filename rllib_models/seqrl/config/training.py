@@ -8,42 +8,42 @@ from seqrl.config.base import Section
 
 
 class TrainSettings(Section):
-    envs: int = Field(16, ge=1, le=4096)
+    envs: int = Field(default=16, ge=1, le=4096)
     """Environments that each runner steps together."""
-    rollout: int = Field(64, ge=1, le=100_000)
+    rollout: int = Field(default=64, ge=1, le=100_000)
     """Steps of each environment in a round of sampling."""
-    rounds: int = Field(1, ge=1)
+    rounds: int = Field(default=1, ge=1)
     """Rounds of sampling and learning in a row of metrics."""
-    gamma: float = Field(0.99, ge=0, le=1)
+    gamma: float = Field(default=0.99, ge=0, le=1)
     """The discount."""
-    gae_lambda: float = Field(0.95, ge=0, le=1)
+    gae_lambda: float = Field(default=0.95, ge=0, le=1)
     """The weight of long returns in the advantages of PPO and A3C."""
-    entropy: float = Field(0.01, ge=0)
+    entropy: float = Field(default=0.01, ge=0)
     """The weight of the entropy bonus in PPO and A3C."""
-    value_weight: float = Field(0.5, ge=0)
+    value_weight: float = Field(default=0.5, ge=0)
     """The weight of the critic's loss in PPO and A3C."""
-    lr: float = Field(1e-3, gt=0)
+    lr: float = Field(default=1e-3, gt=0)
     """AdamW's learning rate."""
-    lr_end: float = Field(1.0, ge=0, le=1)
+    lr_end: float = Field(default=1.0, ge=0, le=1)
     """The share of `lr` that is left at the end of the budget; it falls linearly."""
-    warmup: int = Field(0, ge=0)
+    warmup: int = Field(default=0, ge=0)
     """Updates over which the learning rate rises from 0."""
-    weight_decay: float = Field(0.0, ge=0)
+    weight_decay: float = Field(default=0.0, ge=0)
     """AdamW's weight decay."""
-    grad_clip: float | None = Field(1.0, gt=0)
+    grad_clip: float | None = Field(default=1.0, gt=0)
     """The largest norm of a gradient."""
-    checkpoint_seconds: float = Field(30.0, ge=0)
+    checkpoint_seconds: float = Field(default=30.0, ge=0)
     """The time between checkpoints."""
 
 
 class A3CSettings(Section):
-    max_staleness: int | None = Field(None, ge=0)
+    max_staleness: int | None = Field(default=None, ge=0)
     """Drop a gradient that missed more updates than this. By default, 8 for each worker."""
-    epsilon: float = Field(0.0, ge=0, le=1)
+    epsilon: float = Field(default=0.0, ge=0, le=1)
     """The first share of random actions, as in the paper (eq. 5)."""
-    epsilon_decay: float = Field(0.999, gt=0, le=1)
+    epsilon_decay: float = Field(default=0.999, gt=0, le=1)
     """Epsilon is multiplied by this at each update."""
-    epsilon_min: float = Field(0.01, ge=0, le=1)
+    epsilon_min: float = Field(default=0.01, ge=0, le=1)
     """Epsilon decays no further than this."""
     target_return: float | None = None
     """Stop when the mean of the last 100 returns exceeds this (eq. 41)."""
@@ -54,11 +54,11 @@ class PPOSettings(Section):
     """Generalised advantages, or whole discounted returns as in the thesis."""
     positions: Literal["last", "all"] = "last"
     """Train the last position of each window, which is the one that acts, or all K."""
-    epochs: int = Field(4, ge=1)
+    epochs: int = Field(default=4, ge=1)
     """Passes over each round's steps."""
-    minibatches: int = Field(4, ge=1)
+    minibatches: int = Field(default=4, ge=1)
     """Updates in each pass."""
-    clip: float = Field(0.2, gt=0)
+    clip: float = Field(default=0.2, gt=0)
     """How far the probability ratio may move from 1."""
 
 
@@ -67,36 +67,36 @@ class QSettings(Section):
     """The online network chooses the next action, and the target network values it."""
     dueling: bool = True
     """Separate heads for the state's value and the actions' advantages."""
-    n_step: int = Field(3, ge=1, le=100)
+    n_step: int = Field(default=3, ge=1, le=100)
     """Rewards that are summed before bootstrapping."""
     loss: Literal["huber", "mse"] = "huber"
     """The loss on the error of a Q-value."""
-    batch: int = Field(64, ge=1)
+    batch: int = Field(default=64, ge=1)
     """Windows in an update."""
-    updates: int = Field(8, ge=1)
+    updates: int = Field(default=8, ge=1)
     """Updates after each round of sampling."""
-    replay: int = Field(100_000, ge=100)
+    replay: int = Field(default=100_000, ge=100)
     """Frames that the replay holds."""
-    learning_starts: int = Field(500, ge=0)
+    learning_starts: int = Field(default=500, ge=0)
     """Steps of random actions before the first update."""
     positions: Literal["last", "all"] = "all"
     """Train the Q-values at all K positions of each window, or only at the last."""
-    target_rate: float = Field(0.01, gt=0, le=1)
+    target_rate: float = Field(default=0.01, gt=0, le=1)
     """The share of the way that the target network moves to the online one at each update."""
-    epsilon_end: float = Field(0.02, ge=0, le=1)
+    epsilon_end: float = Field(default=0.02, ge=0, le=1)
     """DQN's last share of random actions. It starts at 1."""
-    epsilon_fraction: float = Field(0.15, gt=0, le=1)
+    epsilon_fraction: float = Field(default=0.15, gt=0, le=1)
     """The share of the budget over which epsilon falls."""
-    temperature: float = Field(0.03, gt=0)
+    temperature: float = Field(default=0.03, gt=0)
     """Soft-Q's temperature, in units of the largest reward."""
 
 
 class EvaluationSettings(Section):
-    episodes: int = Field(100, ge=1, le=100_000)
+    episodes: int = Field(default=100, ge=1, le=100_000)
     """Fresh episodes that score the final agent."""
-    every: int | None = Field(None, ge=1)
+    every: int | None = Field(default=None, ge=1)
     """Also score the agent each time that this many steps have passed."""
-    max_steps: int = Field(10_000, ge=1)
+    max_steps: int = Field(default=10_000, ge=1)
     """An episode that is still running after this many steps is cut short."""
     sample: bool = False
     """Draw actions from the policy, in place of taking the likeliest."""

@@ -78,7 +78,8 @@ class Dataset:
                 ours, theirs = getattr(first, key).shape[1:], getattr(part, key).shape[1:]
                 if ours != theirs:
                     raise InputError(
-                        f"'{key}' has rows of shape {ours} in {first.name}, but {theirs} in {part.name}"
+                        f"'{key}' has rows of shape {ours} in {first.name}, "
+                        f"but {theirs} in {part.name}"
                     )
         offsets = np.cumsum([0, *(part.steps for part in parts[:-1])])
         return Dataset(

@@ -55,7 +55,7 @@ def _episode(group: h5py.Group, path: Path) -> dict[str, np.ndarray]:
     for key, array in episode.items():
         if len(array) != len(episode["rewards"]):
             raise InputError(
-                f"{path}: in {group.name[1:]}, '{_KEYS.get(key, key)}' and 'rewards' differ in length"
+                f"{path}: '{_KEYS.get(key, key)}' and 'rewards' differ in length in {group.name}"
             )
     episode["timeouts"][-1:] = True  # an episode ends here, whatever its flags say
     return episode

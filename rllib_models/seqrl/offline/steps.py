@@ -81,8 +81,9 @@ def _actions(data: Dataset, space: spaces.Space) -> tuple[np.ndarray, tuple[str,
         _check_choices(data, "actions", layout, rows)
         return layout.spread(layout.from_env(rows)), ()
     clipped = rows.clip(space.low.ravel(), space.high.ravel())
-    note = f"{(clipped != rows).mean():.2%} of the values in 'actions' lay outside the bounds, and were clipped"
-    return layout.from_env(clipped), (note,) if (clipped != rows).any() else ()
+    share = (clipped != rows).mean()
+    note = f"{share:.2%} of the values in 'actions' lay outside the bounds, and were clipped"
+    return layout.from_env(clipped), (note,) if share else ()
 
 
 def _check_choices(data: Dataset, key: str, layout: ActionLayout, rows: np.ndarray) -> None:

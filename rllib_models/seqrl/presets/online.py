@@ -8,16 +8,15 @@ _PPO = {
     **_CARTPOLE,
     "algorithm": "ppo",
     "steps": 100_000,
-    "train.gamma": 0.98,
-    "train.gae_lambda": 0.8,
-    "train.lr": 3e-3,
-    "train.lr_end": 0.1,
+    "train.gae_lambda": 0.9,
+    "train.lr_end": 0.0,
 }
 _A3C = {
     **_PPO,
     "algorithm": "a3c",
     "steps": 200_000,
     "workers": 2,
+    "train.lr": 2e-3,
     "train.rollout": 16,
     "train.rounds": 8,
 }
@@ -42,6 +41,8 @@ _RECALL = {
     "env": "popgym-RepeatPreviousEasy-v0",
     "model.context": 8,
     "model.heads": 4,
+    "train.lr": 3e-3,
+    "train.lr_end": 0.1,
     "train.gamma": 0.5,
     "train.gae_lambda": 0.5,
 }

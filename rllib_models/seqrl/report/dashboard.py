@@ -39,7 +39,7 @@ class Dashboard(ThreadingHTTPServer):
         return f"http://127.0.0.1:{self.server_port}"
 
     def panels(self, run: str | None, trial: str | None) -> list[Panel]:
-        """Raises LookupError for a name that isn't in the folder. Names are never made into paths."""
+        """Names are looked up, and never made into paths. An unknown one is a LookupError."""
         with self._lock:
             found = self._find_runs()
             if run is None:

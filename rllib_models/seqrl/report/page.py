@@ -44,7 +44,8 @@ def table_html(table: Table) -> str:
 
     head = "".join(f"<th><button>{escape(name)}</button></th>" for name in table[0])
     body = "".join(f"<tr>{''.join(map(cell, row))}</tr>" for row in table[1:])
-    return f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+    parts = f"<thead><tr>{head}</tr></thead><tbody>{body}</tbody>"
+    return f'<div class="scroll"><table>{parts}</table></div>'
 
 
 def table_panel(title: str, table: Table, note: str = "") -> list[Panel]:

@@ -50,7 +50,8 @@ def study_view(results: Results, address: Callable[[str], str] | None = None) ->
     about = (
         f"{study['subject']}. The score is {results.measure['label'].lower()}; {better} is better."
     )
-    head = f"<h1>{escape(results.run.name)} {badge(study_status(results)).html if address else ''}</h1>"
+    status = badge(study_status(results)).html if address else ""
+    head = f"<h1>{escape(results.run.name)} {status}</h1>"
     head += tag("p", about) + tag("p", results.verdict, "verdict")
     head += "".join(tag("p", f"Note: {note}", "note") for note in study["notes"])
     own = [

@@ -124,7 +124,8 @@ class SeqAlgorithm(adapter.NoLogFolder, Algorithm):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        vars(self).update(state.get("training", {}))
+        for name, value in state.get("training", {}).items():
+            setattr(self, name, value)
 
     def cleanup(self) -> None:
         handles = list(getattr(self, "runners", {}).values())

@@ -55,7 +55,8 @@ class SeqConfig(AlgorithmConfig):
         return self.experiment.seed if self.seed is None else self.seed
 
     def make_env(self) -> VectorEnv:
-        make = self.vector_env or EnvSource.find(self.env or self.experiment.env, self.env_config)
+        env = self.env or self.experiment.env or ""
+        make = self.vector_env or EnvSource.find(env, self.env_config)
         return make(self.num_envs_per_env_runner)
 
     def get_default_rl_module_spec(self) -> RLModuleSpec:

@@ -86,7 +86,8 @@ class FlatLearner(TorchLearner):
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
-        vars(self).update(state.get("training", {}))
+        for name, value in state.get("training", {}).items():
+            setattr(self, name, value)
 
     def training_state(self) -> dict[str, Any]:
         """The attributes that a checkpoint holds, beside the weights and the optimisers."""

@@ -25,7 +25,7 @@ from seqrl.rllib.modules import SequenceModule, window_of
 from seqrl.rllib.replay import Replay
 from seqrl.rllib.runner import Order
 
-_LOSSES = {"huber": nn.functional.huber_loss, "mse": nn.functional.mse_loss}
+_LOSSES: dict[str, Any] = {"huber": nn.functional.huber_loss, "mse": nn.functional.mse_loss}
 
 
 class QModule(SequenceModule, QNetAPI, TargetNetworkAPI):

@@ -1,6 +1,7 @@
 """A network's parameters as one array, so that a copy, a message or an Adam step is one call."""
 
 import copy
+from typing import Any
 
 import numpy as np
 import torch
@@ -72,7 +73,7 @@ class TargetNetwork:
     """A copy of a policy that trails its weights."""
 
     def __init__(self, policy: Policy, online: FlatWeights) -> None:
-        self.policy = copy.deepcopy(policy)
+        self.policy: Any = copy.deepcopy(policy)
         self.weights, self._online = FlatWeights(self.policy), online
 
     def follow(self, rate: float) -> None:

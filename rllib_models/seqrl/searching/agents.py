@@ -48,7 +48,7 @@ class AgentEdits:
 
 
 class Unscreened(Proposer):
-    """Evaluates what the agent writes. A batch of episodes is learned from when its scores are in."""
+    """Evaluates what the agent writes. It learns from a batch once its scores are in."""
 
     def __init__(
         self,

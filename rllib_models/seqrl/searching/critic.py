@@ -11,7 +11,9 @@ from seqrl_envs.compose import Sequences, random_sequences
 from seqrl_envs.problem import Problem
 
 Vector = NDArray[np.float64]
-X = dict(warp="blend", sd=1.5, main=0.5, other=0.08, noise=0.01, ard=0.0)
+
+# The prior's medians, and its deviation in logarithms.
+CHOICE_WEIGHT, OTHER_WEIGHT, NOISE, PRIOR_DEVIATION = 0.5, 0.08, 0.01, 1.5
 
 
 class Critic:
@@ -29,16 +31,9 @@ class Critic:
         self._centre = np.hstack(list(blocks.values())).mean(axis=0)
         spreads = np.array([2 * block.var(axis=0).sum() for block in blocks.values()])
         self._unit = (np.where(spreads > 0, spreads, 1) ** -0.5).astype(np.float32)[self._view_of]
-        weights = [X["main"] if name == "choice" else X["other"] for name in blocks]
+        weights = [CHOICE_WEIGHT if name == "choice" else OTHER_WEIGHT for name in blocks]
         self._weighs = np.eye(len(blocks))[self._view_of]
-        if X["ard"] and "choice" in blocks:
-            own = np.eye(problem.length).repeat(max(problem.values), axis=0)
-            self._weighs = np.hstack(
-                [self._weighs, np.pad(own, ((0, len(self._view_of) - len(own)), (0, 0)))]
-            )
-        extra = self._weighs.shape[1] - len(blocks)
-        self._prior = np.log([*weights, *[1] * extra, X["noise"]])
-        self._sd = np.array([X["sd"]] * len(blocks) + [X["ard"]] * extra + [X["sd"]])
+        self._prior = np.log([*weights, NOISE])
         self._logs = self._prior.copy()
         """The logarithms of each view's weight and, last, of the noise."""
         self._steps = np.full(len(self._logs), 0.3)
@@ -84,7 +79,7 @@ class Critic:
         by_column = 2 * (known * (pull @ known - pull.sum(axis=1)[:, None] * known)).sum(axis=0)
         by_view = by_column @ self._weighs
         likelihood = np.append(by_view, noise * np.trace(by_entry))
-        return likelihood - (self._logs - self._prior) / self._sd**2
+        return likelihood - (self._logs - self._prior) / PRIOR_DEVIATION**2
 
     def _climb(self, slope: Vector) -> None:
         """One step of Rprop, which needs only the slope's sign."""
@@ -99,12 +94,8 @@ def _kernel(a: Features, b: Features) -> NDArray[np.float64]:
 
 
 def _targets(fitness: Vector) -> Vector:
-    ranks = (rankdata(fitness) - 0.5) / len(fitness)
-    normal = ndtri(ranks)
-    if X["warp"] == "normal":
-        return normal
-    if X["warp"] == "rank":
-        return (ranks - 0.5) * 3.5
+    """Half the rank and half the score: ranks resist outliers, and scores keep sums as sums."""
+    normal = ndtri((rankdata(fitness) - 0.5) / len(fitness))
     good = np.isfinite(fitness)
     if not good.any():
         return normal
@@ -113,4 +104,4 @@ def _targets(fitness: Vector) -> Vector:
         return normal
     raw = (np.maximum(fitness, fitness[good].min()) - q2) / (q3 - q1) * 1.35
     raw = 3 * np.arcsinh(raw / 3)
-    return raw if X["warp"] == "raw" else (raw + normal) / 2
+    return (raw + normal) / 2

@@ -10,8 +10,6 @@ Features = NDArray[np.float32]
 
 WIDTH = 384
 """The most columns in a view. Longer sequences are hashed or sampled down to it."""
-SHORT = 32
-"""Up to this length, each position is a view of its own."""
 
 
 class Views:
@@ -47,7 +45,7 @@ class Views:
         length, kinds = self.problem.length, max(self.problem.values)
         index = np.arange(length)
         pairs = values[:, :-1] * kinds + values[:, 1:]
-        views = {
+        return {
             "choice": _counts(values + kinds * index, length * kinds),
             "magnitude": values / np.array(self.problem.values),
             "tally": _counts(values, kinds),
@@ -55,7 +53,6 @@ class Views:
             "pair": _counts(pairs + kinds**2 * index[:-1], (length - 1) * kinds**2),
             "equality": values[:, self._pairs[0]] == values[:, self._pairs[1]],
         }
-        return views
 
 
 def _counts(codes: Sequences, size: int) -> NDArray:

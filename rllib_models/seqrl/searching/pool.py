@@ -31,8 +31,8 @@ def call(problem: Problem, sequence: tuple[int, ...]) -> Evaluation:
     try:
         score, error = _as_score(problem.objective(list(sequence))), None
     except (Exception, SystemExit) as fault:
-        assert fault.__traceback__ is not None
-        lines = traceback.format_exception(type(fault), fault, fault.__traceback__.tb_next)
+        users_frames = fault.__traceback__.tb_next if fault.__traceback__ else None
+        lines = traceback.format_exception(type(fault), fault, users_frames)
         score, error = None, "".join(lines).rstrip()
     return Evaluation(sequence, score, error, time.perf_counter() - start)
 

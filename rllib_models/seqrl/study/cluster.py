@@ -87,7 +87,8 @@ def check_nodes(store: Store) -> None:
     for node, call in zip(nodes, calls, strict=True):
         with suppress(ray.exceptions.RayError):  # a node that has just died gets no trials
             if call in ready:
-                _judge(node["NodeManagerAddress"], *ray.get(call), store.location)
+                version, is_shared = ray.get(call)
+                _judge(node["NodeManagerAddress"], version, is_shared, store.location)
 
 
 def source_digest() -> str:

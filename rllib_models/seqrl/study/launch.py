@@ -1,8 +1,8 @@
 """Running a plan's unfinished trials under Tune."""
 
+import io
 import logging
 import os
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -181,13 +181,13 @@ def _scheduler(plan: Plan) -> ASHAScheduler | None:
 
 
 def _fit_quietly(tuner: tune.Tuner, pending: int) -> None:
-    """Tune's own reports would repeat ours, and stdout is kept for the result."""
+    """Tune's own reports would repeat ours."""
     logger = logging.getLogger("ray.tune")
     level = logger.level
     logger.setLevel(logging.CRITICAL)
     settings = _TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(pending)}
     try:
-        with patch.dict(os.environ, settings), redirect_stdout(sys.stderr):
+        with patch.dict(os.environ, settings), redirect_stdout(io.StringIO()):
             tuner.fit()
     finally:
         logger.setLevel(level)

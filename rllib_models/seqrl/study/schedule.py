@@ -78,7 +78,7 @@ class Schedule(Searcher):
         from ray.tune.search.optuna import OptunaSearch
 
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        plan, scores, cells = self._plan, defaultdict(list), {}
+        plan, scores, cells = self._plan, defaultdict[str, list[Any]](list), {}
         domains = {key: tune.choice(values) for key, values in plan.grid.items()} | plan.domains()
         space = {str(index): domains[key] for index, key in enumerate(plan.keys)}
         seed = (plan.base.seed + len(self._record["trials"])) % 2**32

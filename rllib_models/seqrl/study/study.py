@@ -111,7 +111,7 @@ class Study:
         *,
         epilogue: Callable[[Results], str] | None = None,
     ) -> NoReturn:
-        """Run as a script with the flags of `seqrl sweep`, print the table and `epilogue`, and exit."""
+        """Run as a script with `seqrl sweep`'s flags, print the table and `epilogue`, and exit."""
         from seqrl.cli.sweep import run_script
 
         run_script(self, sys.argv[1:] if arguments is None else arguments, epilogue)

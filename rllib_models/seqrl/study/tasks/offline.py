@@ -45,7 +45,7 @@ class OfflineTask(Task):
             self.notes += (
                 f"an episode has {longest:,} steps; those past dt.max_timestep share one position",
             )
-        self.benchmark = data.benchmark or benchmark_of(self.source and self.source.name)
+        self.benchmark = data.benchmark or benchmark_of(self.source.name if self.source else None)
         self.default_target = (data.benchmark and data.benchmark.target) or self.summary[
             "return_max"
         ]

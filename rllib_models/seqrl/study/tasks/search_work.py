@@ -43,20 +43,25 @@ class SearchWork:
         return self.search.budget_used
 
     def advance(self) -> list[Row]:
-        learning = self.algorithm.train()["row"] if self.algorithm else self.search.run_briefly()
+        learning = {}
+        if self.algorithm:
+            learning = self.algorithm.train()["row"]
+        else:
+            self.search.run_briefly()
         rows = self.search.new_rows()
-        return [*rows[:-1], rows[-1] | (learning or {})] if rows else []
+        return [*rows[:-1], rows[-1] | learning] if rows else []
 
     def remaining_rows(self) -> list[Row]:
         return self.search.new_rows()
 
     def interim_score(self) -> float | None:
-        return self.search.ledger.best and self.search.ledger.best.score
+        best = self.search.ledger.best
+        return best.score if best else None
 
     def conclude(self, folder: TrialFolder) -> dict[str, Any]:
         ledger, problem = self.search.ledger, self.problem
         best = ledger.require_best()
-        result = {
+        result: dict[str, Any] = {
             "score": best.score,
             "sequence": list(best.sequence),
             "evaluations": len(ledger),

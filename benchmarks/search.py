@@ -25,7 +25,7 @@ DATA = Path(__file__).parents[2] / "shared" / "data" / "nas"
 TABLES = [
     ("nas-bench-macro_cifar10.json", "mean_acc", 50),
     ("nas-bench-201_test_accuracy.csv", "cifar100", 100),
-    ("nas-bench-201_test_accuracy.csv", "imagenet16", 200),
+    ("nas-bench-201_test_accuracy.csv", "imagenet16_120", 200),
 ]
 METHODS = {
     **{name: ("search", {"algorithm": name}) for name in ("a3c", "soft-q", "dqn", *BASELINES)},

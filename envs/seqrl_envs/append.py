@@ -1,6 +1,6 @@
 """Any Problem as an environment that writes a sequence from left to right."""
 
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -27,9 +27,8 @@ class AppendVectorEnv(VectorEnv):
     A value outside `action_mask`, or an invalid sequence, earns `penalty` and ends the episode.
     """
 
-    metadata: ClassVar = {"autoreset_mode": AutoresetMode.NEXT_STEP}
-
     def __init__(self, problem: Problem, num_envs: int = 1, penalty: float = -100.0) -> None:
+        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.problem, self.num_envs, self.penalty = problem, num_envs, penalty
         length, self.padding = problem.length, max(problem.values)
         self.single_action_space = spaces.Discrete(self.padding)

@@ -1,7 +1,7 @@
 """Copies of one environment, stepped in turn."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -17,9 +17,8 @@ class EnvBatch(VectorEnv):
     The observations that it returns are overwritten by the next step.
     """
 
-    metadata: ClassVar = {"autoreset_mode": AutoresetMode.NEXT_STEP}
-
     def __init__(self, envs: Sequence[gym.Env]) -> None:
+        self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.envs, self.num_envs = envs, len(envs)
         self.single_observation_space = envs[0].observation_space
         self.single_action_space = envs[0].action_space

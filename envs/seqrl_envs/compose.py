@@ -58,7 +58,7 @@ def random_sequences(problem: Problem, count: int, rng: np.random.Generator) -> 
     )
 
 
-class ComposeEnv(gym.Env[Sequences, Sequences]):
+class ComposeEnv(gym.Env):
     """Edit a sequence `edits` times. It is the observation, and an action is (position, value).
 
     The reward is the gain in score, so an episode's return is what it gained on its start. An

@@ -94,8 +94,7 @@ def _moment(text: str, order: DateOrder) -> _Moment | None:
 
 def _parse(text: str, order: DateOrder) -> _Moment:
     if compact := re.fullmatch(r"((?:19|20)\d{6})(?:[ T]?(\d\d)(\d\d)(\d\d)?Z?)?", text):
-        day, hour, minute, second = compact.groups("00")
-        return _Moment(datetime.fromisoformat(f"{day}T{hour}:{minute}:{second}"))
+        return _Moment(datetime.fromisoformat("{}T{}:{}:{}".format(*compact.groups("00"))))
     if re.fullmatch(r"\d{5,}([.,]\d+)?|\d{1,3}([.,\s]\d{3}){3,}", text):
         return _Moment(_from_count(parse_number(text, ".") or parse_number(text, ",") or 0))
     clock = _CLOCK.search(text)

@@ -97,7 +97,7 @@ def synthetic_prices(seed: int = 0, days: int = 1000) -> Prices:
     close = 100 * np.exp(np.cumsum(changes))
     above, below = np.abs(rng.normal(0, 0.005, (2, days)))
     return Prices(
-        dates=np.busday_offset("2000-01-03", np.arange(days)),
+        dates=np.busday_offset(np.datetime64("2000-01-03"), np.arange(days)),
         high=close * np.exp(above + np.maximum(-changes, 0)),
         low=close * np.exp(-below - np.maximum(changes, 0)),
         close=close,
@@ -124,8 +124,9 @@ class _Reader:
         high, low = self._high_and_low(close)
         volume = self._optional(self.columns.volume, "volume", np.zeros(len(kept)), "0")
         order = np.argsort(dates)
-        series = (values[order] for values in (high, low, close, volume))
-        return Prices(dates[order], *series, notes=tuple(self.notes))
+        return Prices(
+            dates[order], high[order], low[order], close[order], volume[order], tuple(self.notes)
+        )
 
     def _dates(self) -> Dates:
         texts = self.sheet.texts(self.columns.date)

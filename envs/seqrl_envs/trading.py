@@ -71,7 +71,7 @@ class TradingEnv(gymnasium.Env[Observation, int]):
         self._steps = _episode_steps(episode_length, len(self.rows) - 1)
         self._features = scaled_features(self.prices, boundary)
 
-        self.action_space = gymnasium.spaces.Discrete(len(self.positions))  # type: ignore[assignment]
+        self.action_space = gymnasium.spaces.Discrete(len(self.positions))
         limits = np.array([FEATURE_LIMIT] * self._features.shape[1] + [1], dtype=np.float32)
         self.observation_space = gymnasium.spaces.Box(-limits, limits)
         self._row = self._last_row = self.rows.start
@@ -120,10 +120,11 @@ def trading_report(env_kwargs: Mapping[str, Any], policy: Policy, seed: int) -> 
     `in_sample` and `held_out` each hold `first_date`, `last_date`, `rows`, and the figures of
     `agent`, `buy_and_hold` and `random`. Under `curves` are each period's `dates` and equities.
     """
-    settings = {**env_kwargs, "episode_length": None}
-    train = TradingEnv(**settings | {"period": "train"})
+    settings: dict[str, Any] = {**env_kwargs, "episode_length": None, "period": "train"}
+    train = TradingEnv(**settings)
     settings = {name: value for name, value in settings.items() if name not in READ_OPTIONS}
-    test = TradingEnv(**settings | {"period": "test", "prices": train.prices})
+    settings.update(period="test", prices=train.prices)
+    test = TradingEnv(**settings)
 
     report: dict[str, Any] = {}
     curves = {}

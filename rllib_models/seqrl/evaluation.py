@@ -79,7 +79,8 @@ def record_video(policy: Policy, source: EnvSource, path: str, seed: int) -> Non
         raise InputError(f"{source.name} takes no render_mode, so it can't be filmed") from None
 
     def film(_: VectorEnv) -> None:
-        if not isinstance(frame := env.render(), np.ndarray):
+        frame: Any = env.render()
+        if not isinstance(frame, np.ndarray):
             raise InputError(f"{source.name} renders no image, so it can't be filmed")
         video.append_data(frame)
 

@@ -16,7 +16,7 @@ OPEN_SECTION = "env_args"  # its keys are the user's own
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         if isinstance(value, Mapping) and not f"{prefix}{key}".startswith(f"{OPEN_SECTION}."):
             flat |= flatten(value, f"{prefix}{key}.")
@@ -78,7 +78,7 @@ def short_key(key: str, others: Collection[str]) -> str:
 def descriptions(section: type[BaseModel], prefix: str = "") -> dict[str, str]:
     """Each key's meaning: the string below its field in the source."""
     [definition] = ast.parse(inspect.getsource(section)).body
-    found = {}
+    found: dict[str, str] = {}
     for field, below in pairwise([*definition.body, None]):  # type: ignore[attr-defined]
         if isinstance(field, ast.AnnAssign) and isinstance(field.target, ast.Name):
             name = field.target.id

@@ -88,7 +88,7 @@ class QSettings(Section):
     epsilon_fraction: float = Field(default=0.15, gt=0, le=1)
     """The share of the budget over which epsilon falls."""
     temperature: float = Field(default=0.03, gt=0)
-    """Soft-Q's temperature, in units of the largest reward."""
+    """Soft-Q's temperature, for rewards that are scaled to at most 1."""
 
 
 class EvaluationSettings(Section):

@@ -13,7 +13,7 @@ MAX_JOINT_ACTIONS = 4096
 class ActionLayout:
     def __init__(self, space: spaces.Space) -> None:
         self.space = space
-        self.continuous = isinstance(space, spaces.Box) and space.dtype.kind == "f"
+        self.continuous = isinstance(space, spaces.Box) and np.dtype(space.dtype).kind == "f"
         if isinstance(space, spaces.Box) and self.continuous:
             bounded = np.isfinite(space.low) & np.isfinite(space.high) & (space.low < space.high)
             low, high = np.where(bounded, space.low, -1.0), np.where(bounded, space.high, 1.0)

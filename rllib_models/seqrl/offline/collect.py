@@ -48,7 +48,7 @@ def collect(
     """
     if not 1 <= steps <= MAX_STEPS:
         raise InputError(f"the steps to collect must be from 1 to {MAX_STEPS:,}, not {steps:,}")
-    rng, rows = stream(seed, Purpose.COLLECTION), defaultdict(list)
+    rng, rows = stream(seed, Purpose.COLLECTION), defaultdict[str, list[Any]](list)
     with closing(source.make()) as env:
         env.action_space.seed(draw_seeds(rng, 1)[0])
         layout, ended = ActionLayout(env.action_space), True

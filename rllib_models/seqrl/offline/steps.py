@@ -62,7 +62,7 @@ def _spaces_of(data: Dataset) -> tuple[spaces.Space, spaces.Space]:
 def _frames(data: Dataset, space: spaces.Space) -> np.ndarray:
     layout, rows = FrameLayout(space), data.observations.reshape(data.steps, -1)
     if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) and rows.shape[1] == np.prod(
-        space.shape
+        space.shape or ()
     ):
         _check_choices(data, "observations", ActionLayout(space), rows)
         frames = np.zeros((data.steps, layout.width), np.uint8)

@@ -1,5 +1,7 @@
 """PPO, DQN, soft-Q and A3C on environments."""
 
+from typing import Any
+
 from seqrl.presets.preset import Preset
 
 _CARTPOLE = {"env": "CartPole-v1", "model.context": 5}
@@ -31,7 +33,9 @@ _DQN = {
     "train.grad_clip": 10.0,
     "q.updates": 4,
     "q.n_step": 5,
-    "q.target_rate": 0.02,
+    "q.target_rate": 0.1,
+    "q.loss": "mse",
+    "q.positions": "last",
 }
 _SOFT_Q = {**_DQN, "algorithm": "soft-q", "q.epsilon_end": 0.0}
 
@@ -86,7 +90,7 @@ _THESIS_PPO = {
     "ppo.epochs": 80,
     "ppo.minibatches": 1,
 }
-_THESIS_TASKS = {  # each with the length of its episodes
+_THESIS_TASKS: dict[str, tuple[dict[str, Any], int]] = {  # each with the length of its episodes
     "cartpole": ({}, 500),
     "minigrid": ({"env": "seqrl/MiniGrid-Empty-7x7-v0"}, 196),
     "trading": ({"env": "seqrl/Trading-v0", "evaluation.episodes": 1}, 500),

@@ -30,7 +30,7 @@ class SequenceModule(PolicyModule):
     def setup(self) -> None:
         if "experiment" in self.model_config:
             return super().setup()
-        shape = self.observation_space.shape or ()
+        shape: Any = self.observation_space.shape or ()
         if len(shape) != 2:
             raise InputError("under a stock algorithm, wrap the env in seqrl_envs.HistoryWrapper")
         given = {k: v for k, v in self.model_config.items() if k in ModelSettings.model_fields}

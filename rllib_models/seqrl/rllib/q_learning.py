@@ -83,8 +83,7 @@ class QLearner(TargetLearner):
         self._refresh_normaliser()
         for _ in range(q.updates):
             arrays = self.replay.sample(q.batch, self.rng)
-            # In units of the largest reward, one rate and one temperature suit any scale.
-            arrays["rewards"] /= self.replay.largest_reward or 1.0
+            arrays["rewards"] /= self.replay.reward_unit  # so that one rate suits any scale
             batch = {
                 name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()
             }

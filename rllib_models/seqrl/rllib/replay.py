@@ -16,7 +16,8 @@ class Replay:
         self.rings: dict[str, np.ndarray] = {}
         self.written = 0
         """Steps of each environment so far. The frame that follows them is stored too."""
-        self.largest_reward = 0.0
+        self._horizon = 1 / max(1 - gamma, 1e-3)
+        self._largest_reward = self._reward_total = 0.0
 
     def add(self, rollouts: list[Rollout]) -> None:
         steps = rollouts[0].valid.shape[1]
@@ -37,7 +38,15 @@ class Replay:
             self.rings[name][:, places[: part.shape[1]]] = part
         self.written += steps
         self.rings["valid"][:, self.written % size] = False
-        self.largest_reward = max(self.largest_reward, float(np.abs(new["rewards"]).max()))
+        sizes = np.abs(new["rewards"])
+        self._largest_reward = max(self._largest_reward, float(sizes.max()))
+        self._reward_total += float(sizes.sum()) / len(sizes)
+
+    @property
+    def reward_unit(self) -> float:
+        """In this unit, a single reward is at most 1 and a typical Q-value at most 10."""
+        typical_q = self._horizon * self._reward_total / self.written
+        return max(self._largest_reward, typical_q / 10) or 1.0
 
     def sample(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """Windows of W = reach + 1 steps, each with the window m steps later.

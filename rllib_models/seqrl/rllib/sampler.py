@@ -1,6 +1,7 @@
 """The hot loop: steps a vector environment into arrays."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -43,7 +44,7 @@ class Sampler:
     """With `whole_episodes`, each rollout is one fresh episode of every environment."""
 
     def __init__(
-        self, env: VectorEnv, policy: Policy, steps: int, seeds: list[int], whole_episodes: bool
+        self, env: VectorEnv, policy: Policy, steps: int, seeds: Any, whole_episodes: bool
     ) -> None:
         self.env, self.steps, self.whole_episodes = env, steps, whole_episodes
         self._observations, _ = env.reset(seed=seeds)

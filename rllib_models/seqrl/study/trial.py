@@ -73,12 +73,12 @@ class Trial:
         if work is None:
             return True
         deadline, rows = time.monotonic() + REPORT_SECONDS, []
-        pauses = False
-        while not (work.finished or pauses) and time.monotonic() < deadline:
+        due = pauses = False
+        while not (work.finished or pauses or due) and time.monotonic() < deadline:
             rows += work.advance()
+            due = time.monotonic() - self._saved_at >= self.experiment.train.checkpoint_seconds
             pauses = until < 1 and work.budget_used >= until
         self._record(rows, work)
-        due = time.monotonic() - self._saved_at >= self.experiment.train.checkpoint_seconds
         if work.finished:
             self._save(work)
             self._conclude(work)

@@ -1,0 +1,33 @@
+import logging
+import os
+
+import pytest
+
+from shared_data import ROOT
+
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["PYTHONPATH"] = os.pathsep.join(
+    filter(None, [str(ROOT / "tests"), os.environ.get("PYTHONPATH")])
+)
+
+
+@pytest.fixture(scope="module")
+def local_ray():
+    from seqrl.study.connection import connected
+
+    with connected("local", ray_dashboard=False):
+        logging.getLogger("ray.rllib").setLevel(logging.ERROR)
+        yield
+
+
+@pytest.fixture
+def cli(capfd):
+    """Runs a command in this process, and gives its exit code, stdout and stderr."""
+    from seqrl.cli import main
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        return ended.value.code, *capfd.readouterr()
+
+    return run

@@ -36,6 +36,7 @@ _DQN = {
     "q.target_rate": 0.1,
     "q.loss": "mse",
     "q.positions": "last",
+    "q.epsilon_fraction": 0.1,
 }
 _SOFT_Q = {**_DQN, "algorithm": "soft-q", "q.epsilon_end": 0.0}
 

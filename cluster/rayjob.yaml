@@ -1,0 +1,46 @@
+# A KubeRay job that scales GPU workers from zero. It has never been launched.
+# Build cluster/Dockerfile, edit the lines marked EDIT, and then:
+#
+#   kubectl create secret generic seqrl-token --from-literal=auth_token="$(openssl rand -hex 32)"
+#   kubectl apply -f cluster/rayjob.yaml
+apiVersion: ray.io/v1
+kind: RayJob
+metadata:
+  name: seqrl
+spec:
+  entrypoint: python /seqrl/tune/tsp_a3c.py --out /runs/tsp
+  shutdownAfterJobFinishes: true
+  backoffLimit: 3 # the same command resumes
+  rayClusterSpec:
+    rayVersion: "2.61.0"
+    enableInTreeAutoscaling: true
+    authOptions:
+      mode: token
+      secretName: seqrl-token
+    headGroupSpec:
+      serviceType: ClusterIP
+      template:
+        spec:
+          containers:
+            - name: head
+              image: &image registry.example.com/seqrl # EDIT
+              resources:
+                limits: {cpu: "4", memory: 8Gi}
+              volumeMounts: &mounts [{name: runs, mountPath: /runs}]
+          volumes: &volumes
+            - name: runs
+              persistentVolumeClaim: {claimName: seqrl-runs} # EDIT: ReadWriteMany
+    workerGroupSpecs:
+      - groupName: gpu
+        replicas: 0
+        minReplicas: 0
+        maxReplicas: 8
+        template:
+          spec:
+            containers:
+              - name: worker
+                image: *image
+                resources:
+                  limits: {cpu: "8", memory: 16Gi, nvidia.com/gpu: "1"}
+                volumeMounts: *mounts
+            volumes: *volumes

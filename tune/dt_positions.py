@@ -1,0 +1,17 @@
+"""Does a trained sinusoid serve Decision Transformer better than a table of timesteps?"""
+
+from seqrl import Experiment, Study
+
+DATA = [
+    f"{env}-{kind}-v2"
+    for env in ("halfcheetah", "hopper", "walker2d")
+    for kind in ("medium-replay", "medium", "medium-expert")
+]
+study = Study(
+    Experiment.preset("thesis-dt"),
+    grid={"data": DATA, "model.position": ["table", "sinusoid"]},
+    seeds=3,
+)
+
+if __name__ == "__main__":
+    study.main()

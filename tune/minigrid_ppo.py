@@ -1,0 +1,12 @@
+"""Do context and gating help the thesis's transformer PPO on MiniGrid's empty 7x7 room?"""
+
+from seqrl import Experiment, Study
+
+study = Study(
+    Experiment.preset("thesis-ppo-minigrid"),
+    grid={"model.context": [1, 5], "model.gate": ["none", "highway"]},
+    seeds=5,
+)
+
+if __name__ == "__main__":
+    study.main()

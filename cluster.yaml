@@ -7,6 +7,7 @@
 # Each machine needs SSH, rsync and Python 3.11 or later. Keep them on a private network: Ray's
 # ports must be open between them, and to nobody else. cluster/ has AWS, GCP, KubeRay and Slurm.
 cluster_name: seqrl
+auth_mode: token
 
 provider:
   type: local
@@ -19,8 +20,6 @@ auth:
 
 file_mounts:
   ~/seqrl: .
-  # All nodes share one token, which `ray get-auth-token --generate` makes on this machine.
-  ~/.ray/auth_token: ~/.ray/auth_token
 rsync_exclude: [.git, .venv, runs, __pycache__]
 
 setup_commands:

@@ -1,6 +1,7 @@
 # Google Cloud, with GPU workers on spot instances that scale to zero. It has never been launched.
 # Edit the lines marked EDIT, and run `ray up cluster/gcp.yaml` from the checkout's root.
 cluster_name: seqrl
+auth_mode: token
 max_workers: 8
 idle_timeout_minutes: 5
 
@@ -44,7 +45,6 @@ available_node_types:
 
 file_mounts:
   ~/seqrl: .
-  ~/.ray/auth_token: ~/.ray/auth_token
 rsync_exclude: [.git, .venv, runs, __pycache__]
 
 setup_commands:

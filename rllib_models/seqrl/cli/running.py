@@ -1,6 +1,7 @@
 """What every command shares: its exit codes, and stdout kept for the result."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
@@ -51,6 +52,7 @@ def outcome(
 def run_and_exit(command: Callable[[], Outcome]) -> NoReturn:
     from seqrl_envs.errors import InputError
 
+    gc.set_threshold(100_000)  # or a fifth of the start goes on collecting during imports
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with _stdout_to_stderr():

@@ -22,11 +22,11 @@ class TourSettings(Section):
     """A city's logit falls by this for each mean nearest-neighbour distance."""
     edge_lr: float = Field(default=0.1, ge=0)
     """The learning rate of the table of edge logits. 0 leaves the table at zero."""
-    temperature: float = Field(default=0.7, ge=0)
+    temperature: float = Field(default=0.5, ge=0)
     """The weight of a tour's entropy at the start of an annealing cycle."""
-    cooling: float = Field(default=0.15, gt=0, le=1)
+    cooling: float = Field(default=0.3, gt=0, le=1)
     """The share of that weight which is left at the cycle's end."""
-    cycle: int = Field(default=15, ge=0)
+    cycle: int = Field(default=12, ge=0)
     """Updates in a cycle, for each city; then training starts afresh. 0 never restarts."""
     polish: bool = False
     """Also improve the best tour with 2-opt and Or-opt, and report that apart."""

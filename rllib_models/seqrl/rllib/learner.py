@@ -78,7 +78,7 @@ class FlatLearner(TorchLearner):
 
     def forget_momentum(self) -> None:
         for optimizer in self._groups.values():
-            optimizer.state.clear()
+            optimizer.forget()
 
     def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, **kwargs)

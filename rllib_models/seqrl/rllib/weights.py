@@ -39,34 +39,43 @@ class FlatWeights:
         self.buffer.copy_(torch.from_numpy(np.require(weights, requirements="W")))
 
 
-class FlatAdamW(torch.optim.AdamW):
-    """AdamW on one tensor. `descend` skips `step`'s bookkeeping, which costs more than the sums."""
+class FlatAdamW(torch.optim.Optimizer):
+    """torch's fused AdamW kernel on one tensor.
+
+    The stock class's bookkeeping costs more than the sums, and its first use imports the compiler.
+    """
 
     def __init__(self, parameter: nn.Parameter, weight_decay: float) -> None:
-        super().__init__([parameter], weight_decay=weight_decay, fused=True)
+        super().__init__([parameter], {"lr": 0.0, "weight_decay": weight_decay})
+        self._weights = weights = parameter.detach()
+        self._moments = {"step": weights.new_zeros(()), "mean": weights * 0, "square": weights * 0}
 
     def descend(self, gradient: Tensor, lr: float) -> None:
-        group = self.param_groups[0]
-        [parameter], (beta1, beta2) = group["params"], group["betas"]
-        state, weights = self.state[parameter], parameter.detach()
-        if not state:
-            state["step"] = weights.new_zeros(())
-            state["exp_avg"], state["exp_avg_sq"] = weights * 0, weights * 0
+        step, mean, square = self._moments.values()
         torch._fused_adamw_(
-            [weights],
-            [gradient],
-            [state["exp_avg"]],
-            [state["exp_avg_sq"]],
-            [],
-            [state["step"].add_(1)],
+            *([self._weights], [gradient], [mean], [square], [], [step.add_(1)]),
             lr=lr,
-            beta1=beta1,
-            beta2=beta2,
-            weight_decay=group["weight_decay"],
-            eps=group["eps"],
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=self.defaults["weight_decay"],
+            eps=1e-8,
             amsgrad=False,
             maximize=False,
         )
+
+    def forget(self) -> None:
+        for moment in self._moments.values():
+            moment.zero_()
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        self.param_groups.append(self.defaults | param_group)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"state": {name: moment.clone() for name, moment in self._moments.items()}}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        for name, moment in self._moments.items():
+            moment.copy_(torch.as_tensor(state_dict["state"][name]))
 
 
 class TargetNetwork:

@@ -1,7 +1,6 @@
 """Checks of the cluster before launch. Tune itself would wait for ever, or fail much later."""
 
 import hashlib
-import math
 import time
 import uuid
 from collections.abc import Callable
@@ -18,37 +17,34 @@ from seqrl.study.store import Store
 from seqrl_envs.errors import InputError
 
 JOIN_SECONDS = 120
+MOST_NODES = 1000  # of one kind, where the autoscaler has no limit
 Node = dict[str, float]
 
 
 def possible_nodes(say: Callable[[str], None]) -> list[Node]:
     """The resources of each node, counting those that an autoscaler may add."""
     config = _bootstrap_config() if _is_launched() else {}
+    kinds = config.get("available_node_types", {})
     if config.get("provider", {}).get("type") == "local":
-        _await_workers(
-            min(config.get("min_workers", math.inf), len(config["provider"].get("worker_ips", []))),
-            say,
-        )
-    present = [node["Resources"] for node in _alive()]
-    groups = [
-        (
-            kind.get("resources", {}),
-            1 if name == config.get("head_node_type") else 0,
-            kind.get("max_workers", config.get("max_workers", 0)),
-        )
-        for name, kind in config.get("available_node_types", {}).items()
+        _await_workers(sum(kind.get("min_workers", 0) for kind in kinds.values()), say)
+    counts = [
+        (kind.get("resources", {}), kind.get("max_workers", 0) + (name == config["head_node_type"]))
+        for name, kind in kinds.items()
     ]
-    if managed := ray._private.state.state.get_cluster_config():  # KubeRay's
-        groups = [
-            (dict(g.resources), 0, 1000 if g.max_count < 0 else g.max_count)
-            for g in managed.node_group_configs
-        ]
+    if managed := ray._private.state.state.get_cluster_config():  # as under KubeRay
+        counts = [(dict(group.resources), group.max_count) for group in managed.node_group_configs]
     scaled = [
-        kind for kind, head, most in groups if "CPU" in kind for _ in range(head + min(most, 1000))
+        resources
+        for resources, most in counts
+        for _ in range(most if 0 <= most < MOST_NODES else MOST_NODES)
+        if "CPU" in resources
     ]
-    return max(
-        present, scaled, key=lambda nodes: [sum(n.get(r, 0) for n in nodes) for r in ("GPU", "CPU")]
-    )
+    present = [node["Resources"] for node in _alive()]
+    return max(present, scaled, key=lambda nodes: [total(nodes, "GPU"), total(nodes, "CPU")])
+
+
+def total(parts: list[Node], resource: str) -> float:
+    return sum(part.get(resource, 0) for part in parts)
 
 
 def check_nodes(store: Store) -> None:
@@ -130,7 +126,7 @@ def _bootstrap_config() -> dict[str, Any]:
     return yaml.safe_load(path.read_text()) if path.exists() else {}
 
 
-def _await_workers(count: float, say: Callable[[str], None]) -> None:
+def _await_workers(count: int, say: Callable[[str], None]) -> None:
     """`ray up` returns before its workers have joined."""
     deadline = time.monotonic() + JOIN_SECONDS
     if len(ray.nodes()) <= count:

@@ -15,7 +15,7 @@ from ray import tune
 from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import ConcurrencyLimiter
 
-from seqrl.study.cluster import Node, check_nodes, possible_nodes
+from seqrl.study.cluster import check_nodes, possible_nodes, total
 from seqrl.study.connection import connected
 from seqrl.study.driver import StopRequest
 from seqrl.study.grid import cell_name, trial_name
@@ -65,10 +65,12 @@ def launch(
         store.push("study.json")
         if dashboard:
             say(f"Ray's dashboard: http://{dashboard}")
-        at_once = max(1, int(_cpus(nodes) / min(_cpus(request) for request in requests)))
-        total, stop = plan.cell_count * len(plan.seeds), StopRequest(store)
+        at_once = max(
+            1, int(total(nodes, "CPU") / min(total(request, "CPU") for request in requests))
+        )
+        trials, stop = plan.cell_count * len(plan.seeds), StopRequest(store)
         ended = sum(bool(is_done(entry, store.folder)) for entry in record["trials"])
-        with stop.listening(), Display(plan.measure, total, ended) as display:
+        with stop.listening(), Display(plan.measure, trials, ended) as display:
             watcher = Watcher(plan, store, display, stop)
             tuner = tune.Tuner(
                 tune.with_parameters(SeqrlTrial, briefing=briefing),
@@ -191,7 +193,3 @@ def _fit_quietly(tuner: tune.Tuner, pending: int) -> None:
             tuner.fit()
     finally:
         logger.setLevel(level)
-
-
-def _cpus(parts: list[Node]) -> float:
-    return sum(part.get("CPU", 0) for part in parts)

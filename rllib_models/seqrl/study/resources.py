@@ -3,7 +3,7 @@
 import math
 
 from seqrl.config.experiment import Experiment
-from seqrl.study.cluster import Node
+from seqrl.study.cluster import Node, total
 from seqrl.study.trainable import gpu_share
 from seqrl_envs.errors import InputError
 
@@ -47,15 +47,13 @@ def _check_fit(request: list[Node], nodes: list[Node]) -> None:
         )
         if room is None:
             raise InputError(
-                f"one trial needs {_total(request)} for its {len(request) - 1} workers and its "
-                f"learner, with {_total([bundle])} on one node. The cluster has at most "
-                f"{_total(nodes)}, on {len(nodes)} node(s). Lower --workers, --gpus or cpus"
+                f"one trial needs {_amounts(request)} for its {len(request) - 1} workers and its "
+                f"learner, with {_amounts([bundle])} on one node. The cluster has at most "
+                f"{_amounts(nodes)}, on {len(nodes)} node(s). Lower --workers, --gpus or cpus"
             )
         for name, amount in bundle.items():
             room[name] -= amount
 
 
-def _total(parts: list[Node]) -> str:
-    return " and ".join(
-        f"{sum(p.get(name, 0) for p in parts):g} {name}s" for name in ("CPU", "GPU")
-    )
+def _amounts(parts: list[Node]) -> str:
+    return " and ".join(f"{total(parts, name):g} {name}s" for name in ("CPU", "GPU"))

@@ -6,10 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from ray.util.metrics import Gauge
-from tensorboardX.proto.event_pb2 import Event
-from tensorboardX.proto.summary_pb2 import Summary
-from tensorboardX.record_writer import RecordWriter
-from tensorboardX.summary import hparams
 
 from seqrl.study.tasks.base import Row
 
@@ -25,28 +21,33 @@ class Events:
     """Written afresh from the rows on each resume, so that no step appears twice."""
 
     def __init__(self, folder: Path, settings: dict[str, Any], curve: str, rows: list[Row]) -> None:
+        # Here, because it imports torch, which the driver does without.
+        from tensorboardX.record_writer import RecordWriter
+        from tensorboardX.summary import hparams
+
         for old in folder.glob("events.out.tfevents.*"):
             old.unlink()
         self._writer = RecordWriter(str(folder / f"events.out.tfevents.{int(time.time())}.seqrl"))
-        self._write(Event(file_version="brain.Event:2"))
+        self._write(file_version="brain.Event:2")
         plain = {k: v if isinstance(v, int | float) else str(v) for k, v in settings.items()}
         for summary in hparams(plain, {curve: 0, "score": 0})[:2]:
-            self._write(Event(summary=summary))
+            self._write(summary=summary)
         self.add(rows)
 
     def add(self, rows: list[Row]) -> None:
         for row in rows:
             numbers = ((k, v) for k, v in row.items() if isinstance(v, int | float) and k != "step")
-            values = [Summary.Value(tag=name, simple_value=value) for name, value in numbers]
-            self._write(Event(step=row["step"], summary=Summary(value=values)))
+            values = [{"tag": name, "simple_value": value} for name, value in numbers]
+            self._write(step=row["step"], summary={"value": values})
         self._writer.flush()
 
     def close(self) -> None:
         self._writer.close()
 
-    def _write(self, event: Event) -> None:
-        event.wall_time = time.time()
-        self._writer.write(event.SerializeToString())
+    def _write(self, **fields: Any) -> None:
+        from tensorboardX.proto.event_pb2 import Event
+
+        self._writer.write(Event(wall_time=time.time(), **fields).SerializeToString())
 
 
 def set_gauges(study: str, trial: str, status: dict[str, Any]) -> None:

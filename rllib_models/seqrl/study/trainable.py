@@ -54,6 +54,7 @@ class SeqrlTrial(tune.Trainable):
 
     def setup(self, config: dict[str, Any], briefing: Briefing | None = None) -> None:
         assert briefing is not None
+        gc.set_threshold(100_000)  # or a fifth of the start goes on collecting during imports
         logging.getLogger("ray.rllib").setLevel(logging.ERROR)
         self._briefing, self._trials = briefing, list[Trial]()
         self._store = open_store(briefing.location, copy=uuid.uuid4().hex)
@@ -87,7 +88,9 @@ class SeqrlTrial(tune.Trainable):
         return trial.row | {"trial": trial.name, "state": status} | verdict
 
     def cleanup(self) -> None:
-        self._close()
+        for trial in self._trials:
+            trial.close()
+        self._store.drop_copy()
 
     def __repr__(self) -> str:
         """Ray's dashboard shows this beside the actor."""
@@ -102,10 +105,11 @@ class SeqrlTrial(tune.Trainable):
         return Trial(trial_name(cell, seed), experiment, task, self._store, briefing.name)
 
     def _close(self) -> None:
-        for trial in self._trials:
-            trial.close()
-        self._store.drop_copy()
-        gc.collect()  # an Algorithm is full of cycles, and holds its replay
+        self.cleanup()
+        if self._trials:
+            self._trials = self._waiting = []
+            gc.collect()  # an Algorithm is full of cycles, and holds its replay
+            gc.freeze()  # what is left is mostly modules, which need no second look
 
     def _setup_logdir(self) -> None:
         """Stay in the user's working directory, where their relative paths point."""

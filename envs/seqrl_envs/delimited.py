@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import NamedTuple
@@ -38,16 +38,32 @@ def split_rows(text: str, source: str) -> tuple[list[Row], str]:
         separator, text = declared[1], text[declared.end() :]
     else:
         separator = _find_separator(text)
+    if separator == "\t" and _is_unquoted_tsv(text):
+        return list(_rows(text, separator, quoted=False)), separator
     rows = list(_rows(text, separator))
     _check_quotes_close(text, separator, rows, source)
     return rows, separator
 
 
-def _rows(text: str, separator: str) -> Iterator[Row]:
+def _is_unquoted_tsv(text: str) -> bool:
+    """Many tools write tabs and never quote, so that a quote is just a character."""
+    if '"' not in text or len({line.count("\t") for line in text.split("\n") if line}) > 1:
+        return False
+    try:
+        deque(csv.reader(io.StringIO(text), delimiter="\t", strict=True), maxlen=0)
+    except csv.Error:
+        return True
+    return False
+
+
+def _rows(text: str, separator: str, quoted: bool = True) -> Iterator[Row]:
     if separator == " ":
         # numpy's savetxt writes its header as "# x y".
         text = re.sub(r"(?m)^ *(#) *|^ +", r"\1", text.replace("\t", " "))
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+    quote = '"' if quoted else None
+    reader = csv.reader(
+        io.StringIO(text), delimiter=separator, skipinitialspace=True, quotechar=quote
+    )
     line = 1
     for fields in reader:
         cells = tuple(_clean(field) for field in fields)

@@ -131,12 +131,14 @@ def read_sheet(path: str | Path, *, max_bytes: int, is_header: HeaderTest | None
     return parse_sheet(read_text(path, max_bytes=max_bytes), str(path), is_header=is_header)
 
 
-def parse_sheet(text: str, source: str, *, is_header: HeaderTest | None = None) -> Sheet:
+def parse_sheet(
+    text: str, source: str, *, is_header: HeaderTest | None = None, has_prose: bool = False
+) -> Sheet:
     """Find the table in `text`.
 
     The header is the first row that passes `is_header`. Failing that, the data start at the first
     full row with a number, and the header, if any, is a row of names just above. A table with no
-    numbers at all starts with its header.
+    numbers at all starts with its header. With `has_prose`, no row is taken for a remark.
     """
     rows, separator = split_rows(text, source)
     if not rows:
@@ -144,7 +146,7 @@ def parse_sheet(text: str, source: str, *, is_header: HeaderTest | None = None) 
     header, rows = _find_header(_without_blank_columns(rows), is_header)
     if header:
         rows = [row for row in rows if row.cells != header.cells]  # Files joined end to end.
-    rows = _without_remarks(rows)
+    rows = rows if has_prose else _without_remarks(rows)
     if not rows:
         raise line_error(source, header.line if header else 1, "no rows of data follow")
     sheet = Sheet(source, separator, header, tuple(rows))

@@ -124,12 +124,15 @@ def tiny_encoder(topic_words, tmp_path, monkeypatch):
         num_hidden_layers=1,
         num_attention_heads=2,
         intermediate_size=32,
+        initializer_range=0.2,
         max_position_embeddings=256,
     )
 
     def save(seed=0):
         torch.manual_seed(seed)
-        transformers.BertModel(config).save_pretrained(tmp_path / "bert")
+        model = transformers.BertModel(config)
+        model.embeddings.position_embeddings.weight.data *= 0.1  # so that words stand out
+        model.save_pretrained(tmp_path / "bert")
         vocabulary = {word: number for number, word in enumerate(words)}
         transformers.BertTokenizer(vocab=vocabulary).save_pretrained(tmp_path / "bert")
         return str(tmp_path / "bert")

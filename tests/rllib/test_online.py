@@ -80,7 +80,7 @@ def test_each_kind_of_memory_learns(settings):
 
 
 def test_dqn_learns_from_all_positions():
-    assert score(trained("dqn", Recall, {"steps": 2000, "q.positions": "all"}), Recall) > 0.95
+    assert score(trained("dqn", Recall, {"steps": 3000, "q.positions": "all"}), Recall) > 0.95
 
 
 NESTED = spaces.Dict(

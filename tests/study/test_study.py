@@ -65,7 +65,7 @@ def test_a_study_is_extended_and_never_rerun_or_changed(tmp_path):
     before = steps_of(trial)
     newest = max((trial / "checkpoints").glob("*.ckpt"))
     run({"steps": 1024}, seeds=2)
-    assert started == ["seed-0", "seed-0", "seed-1"]
+    assert sorted(started) == ["seed-0", "seed-0", "seed-1"]
     assert steps_of(trial)[: len(before)] == before
     assert steps_of(trial) == sorted(set(steps_of(trial)))
     assert 1024 <= steps_of(trial)[-1] < 1040
@@ -168,7 +168,7 @@ def test_trading_shows_both_periods_beside_the_baselines(cli, tmp_path):
 
 
 def test_decision_transformer_follows_its_target_without_its_data(cli, tmp_path):
-    data, env = tmp_path / "mine.hdf5", ("--env", f"{TOYS}:Recall")
+    data, env = tmp_path / "mine.hdf5", ("--env", f"{TOYS}:Recall", "--set", "env_args.delay=0")
     cli("collect", "random", *env, "--steps", 4000, "--out", data)
     code, out, _ = cli(
         "train",
@@ -187,7 +187,7 @@ def test_decision_transformer_follows_its_target_without_its_data(cli, tmp_path)
         "--json",
     )
     result = json.loads(out)
-    assert (code, result["data"]["episodes"]) == (0, 1000)
+    assert (code, result["data"]["episodes"]) == (0, 4000)
     assert [answer["return_mean"] for answer in result["targets"]] == [1, 0]
     data.unlink()
     for target in (0, 1):

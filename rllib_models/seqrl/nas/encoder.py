@@ -96,7 +96,7 @@ class Encoder:
 
     @torch.no_grad()
     def _encode(self, rows: list[Row]) -> Iterator[Tensor]:
-        device = self._model.device
+        device = best_device()
         size = 1 if device.type == "cpu" else _GPU_BATCH  # One text keeps a core busy.
         for start in range(0, len(rows), size):
             batch = [torch.tensor(row) for row in rows[start : start + size]]

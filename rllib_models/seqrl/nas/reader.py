@@ -124,7 +124,10 @@ def _not_found(role: str, names: Sequence[str], place: str, settings: NasSetting
 def _sheet_records(content: str, path: Path, settings: NasSettings) -> Iterator[_Record]:
     keys = [{column_key(name) for name in _wanted(role, settings)} for role in _NAMES]
     sheet = parse_sheet(
-        content, str(path), is_header=lambda cells: all(names & set(cells) for names in keys)
+        content,
+        str(path),
+        is_header=lambda cells: all(names & set(cells) for names in keys),
+        has_prose=True,
     )
     text, label = (_sheet_column(sheet, role, settings) for role in _NAMES)
     if text == label:

@@ -8,6 +8,7 @@ _WORKING = {
     "problem": "tsp",
     "workers": 1,
     "model.position": "sinusoid",
+    "model.codes": 0,  # on one vector for a whole sequence, the codebook collapses to one code
     "train.envs": 8,
     "train.gamma": 1.0,
     "train.lr": 3e-3,
@@ -23,6 +24,7 @@ _WORKING = {
 _AS_WRITTEN = {
     **_WORKING,
     "model.norm": "post",
+    "model.codes": 64,
     "search.screening": False,
     "search.conditioned": False,
     "search.rewards": "raw",

@@ -41,7 +41,7 @@ def write_report(results: Results) -> list[Path]:
             results.run / "report.html", document(results.run.name, study_view(results)).encode()
         )
     )
-    for chart in study_charts(results):
+    for chart in (chart for chart in study_charts(results) if chart.rows):
         spec, stem = chart.spec(), results.run / "figures" / chart.name
         written.append(
             _write(

@@ -18,7 +18,7 @@ from seqrl.rllib import adapter
 from seqrl.rllib.runner import Order
 from seqrl.rllib.sampler import Rollout
 
-RETRIES = 3  # of a call whose worker died; Ray restarts the worker first
+RETRIES = -1  # a call whose worker died waits for it, for as long as Ray restarts it
 
 
 @dataclass

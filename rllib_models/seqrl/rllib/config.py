@@ -14,7 +14,7 @@ from seqrl.rllib.modules import PolicyModule
 from seqrl.rllib.runner import ArrayEnvRunner
 from seqrl_envs.source import EnvSource
 
-MAX_RESTARTS = 100
+MAX_RESTARTS = 5  # of one worker; then the trial goes back to its checkpoint, with new ones
 
 
 class SeqConfig(AlgorithmConfig):

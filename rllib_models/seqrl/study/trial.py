@@ -33,7 +33,7 @@ class Trial:
         """The latest metrics."""
         self._work: Work | None = None
         self._events: Events | None = None
-        self._attempts = 0
+        self._attempts = self._step = self._saved_step = self._failed_at = 0
 
     @property
     def has_ended(self) -> bool:
@@ -45,7 +45,9 @@ class Trial:
             return self._advance(until)
         except Exception as error:
             self.close()
-            self._attempts += 1
+            # Faults that are far apart don't add up, or no long run would survive.
+            has_advanced = self._saved_step > self._failed_at
+            self._attempts, self._failed_at = 1 if has_advanced else self._attempts + 1, self._step
             if self._attempts < ATTEMPTS and not _is_final(error):
                 return False
             self.record |= {"status": "failed", "error": describe(error)}
@@ -145,7 +147,7 @@ class Trial:
 
     def _save(self, work: Work) -> None:
         checkpoints.save(self.folder.checkpoints, self._step, work.get_state())
-        self._saved_at = time.monotonic()
+        self._saved_at, self._saved_step = time.monotonic(), self._step
 
     def _conclude(self, work: Work) -> None:
         self._publish()

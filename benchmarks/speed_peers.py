@@ -1,0 +1,178 @@
+"""The peers in speed.py, with seqrl's env, layer sizes, batches and update counts."""
+
+import time
+from contextlib import suppress
+
+import gymnasium as gym
+import numpy as np
+import psutil
+import torch
+from ray.rllib.algorithms import dqn, ppo
+from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
+from stable_baselines3 import DQN, PPO
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from torch import nn
+
+from seqrl import Dataset
+
+STOCK_MLP = DefaultModelConfig(
+    fcnet_hiddens=[32, 64, 32], head_fcnet_hiddens=[], vf_share_layers=True
+)
+
+
+def cpu_seconds(children):
+    """With `children`, of Ray's processes too. A peer that needs no Ray isn't charged for them."""
+    total = time.process_time()
+    for child in psutil.Process().children(recursive=True) if children else ():
+        with suppress(psutil.Error):
+            total += sum(child.cpu_times()[:2])
+    return total
+
+
+def rate(work, seconds, children=False):
+    """`work` gives the steps that it took. Its first call warms up."""
+    work()
+    steps, start, deadline = 0, cpu_seconds(children), time.perf_counter() + seconds
+    while time.perf_counter() < deadline:
+        steps += work()
+    return steps / (cpu_seconds(children) - start)
+
+
+class SameMLP(BaseFeaturesExtractor):
+    def __init__(self, space):
+        super().__init__(space, features_dim=32)
+        self.layers = nn.Sequential(
+            nn.Linear(4, 32), nn.Linear(32, 64), nn.GELU(), nn.Linear(64, 32), nn.LayerNorm(32)
+        )
+
+    def forward(self, observations):
+        return self.layers(observations)
+
+
+def sb3_rate(kind, envs, chunk, seconds, **settings):
+    network = {"features_extractor_class": SameMLP, "net_arch": []}
+    model = kind(
+        "MlpPolicy",
+        make_vec_env("CartPole-v1", envs),
+        policy_kwargs=network,
+        device="cpu",
+        **settings,
+    )
+    return rate(lambda: model.learn(chunk, reset_num_timesteps=False) and chunk, seconds)
+
+
+def sb3_ppo(seconds):
+    return sb3_rate(PPO, 16, 2048, seconds, n_steps=128, batch_size=256, n_epochs=4)
+
+
+def sb3_dqn(seconds):
+    # It explores at once as little as it ever will, so that like ours it asks its network.
+    return sb3_rate(DQN, 1, 512, seconds, batch_size=32, train_freq=4, exploration_fraction=1e-9)
+
+
+def stock(config, envs):
+    config.environment("CartPole-v1").env_runners(num_env_runners=0, num_envs_per_env_runner=envs)
+    return config.rl_module(model_config=STOCK_MLP).build_algo()
+
+
+def rllib_rate(algorithm, seconds):
+    sampled = [0]
+
+    def iteration():
+        sampled.append(algorithm.train()["num_env_steps_sampled_lifetime"])
+        return sampled[-1] - sampled[-2]
+
+    return rate(iteration, seconds, children=True)
+
+
+def rllib_ppo(seconds):
+    config = ppo.PPOConfig().training(
+        train_batch_size_per_learner=2048, minibatch_size=256, num_epochs=4
+    )
+    return rllib_rate(stock(config, 16), seconds)
+
+
+def rllib_dqn(seconds):
+    config = dqn.DQNConfig().env_runners(rollout_fragment_length=4)
+    config.training(
+        train_batch_size_per_learner=32,
+        num_steps_sampled_before_learning_starts=100,
+        double_q=False,
+        dueling=False,
+        replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": 100_000},
+    )
+    config.reporting(min_sample_timesteps_per_iteration=128, min_time_s_per_iteration=0)
+    return rllib_rate(stock(config, 1), seconds)
+
+
+def rllib_sampling(seconds):
+    runner = stock(ppo.PPOConfig(), 16).env_runner
+    return rate(lambda: sum(map(len, runner.sample(num_timesteps=2048))), seconds, children=True)
+
+
+def hopper_shaped(steps=100_000):
+    rng = np.random.default_rng(0)
+    ends = np.arange(steps) % 1000 == 999
+    return Dataset.from_arrays(
+        rng.normal(size=(steps, 11)), rng.uniform(-1, 1, (steps, 3)), rng.random(steps), ends
+    )
+
+
+def transformers_dt(seconds):
+    """Its batch is made beforehand."""
+    from transformers import DecisionTransformerConfig, DecisionTransformerModel
+
+    config = DecisionTransformerConfig(
+        state_dim=11, act_dim=3, hidden_size=128, max_ep_len=1000, activation_function="gelu"
+    )
+    model = DecisionTransformerModel(config).train()
+    optimiser = torch.optim.AdamW(model.parameters(), 1e-4, weight_decay=1e-4)
+    states, actions, to_go = (torch.randn(64, 20, width) for width in (11, 3, 1))
+    timesteps = torch.arange(20).expand(64, 20)
+
+    def update():
+        predicted = model(states, actions, None, to_go, timesteps).action_preds
+        optimiser.zero_grad()
+        nn.functional.mse_loss(predicted, actions).backward()
+        nn.utils.clip_grad_norm_(model.parameters(), 0.25)
+        optimiser.step()
+        return 1
+
+    return rate(update, seconds)
+
+
+def recurrent_ppo(limit, seed):
+    """CPU seconds until the last 100 episodes average 0.9, or `limit`."""
+    from sb3_contrib import RecurrentPPO
+
+    envs = make_vec_env(lambda: gym.make("popgym:popgym-RepeatPreviousEasy-v0"), 16, seed=seed)
+    network = {
+        "lstm_hidden_size": 32,
+        "net_arch": [],
+        "shared_lstm": True,
+        "enable_critic_lstm": False,
+    }
+    settings = {
+        "gamma": 0.5,
+        "gae_lambda": 0.5,
+        "learning_rate": 3e-3,
+        "ent_coef": 0.01,
+        "n_epochs": 4,
+    }
+    model = RecurrentPPO(
+        "MlpLstmPolicy",
+        envs,
+        n_steps=64,
+        batch_size=256,
+        policy_kwargs=network,
+        seed=seed,
+        device="cpu",
+        **settings,
+    )
+    start = time.process_time()
+    while (spent := time.process_time() - start) < limit:
+        if np.mean([episode["r"] for episode in model.ep_info_buffer or ()] or [0]) >= 0.9:
+            break
+        model.learn(1024, reset_num_timesteps=False)
+    return spent

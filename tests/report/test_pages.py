@@ -68,8 +68,12 @@ def test_a_live_sweep_in_a_browser(tmp_path, page):
         "--set",
         "train.rollout=2",
     )
-    sweep = start("sweep", "ppo", *flags, "--steps", 10**6, "--out", tmp_path / "live")
-    points = "document.querySelector('[data-panel=curves]')?.view?.data('rows').length"
+    sweep = start(
+        "sweep", "ppo", *flags, "--steps", 10**6, "--address", "local", "--out", tmp_path / "live"
+    )
+    view = "document.querySelector('[data-panel=curves]')?.view"
+    points = f"{view}?.data('rows').length"
+    choices = f"[{view}.scale('x').domain(), {view}.signal('picked')]"
     try:
         with serving(tmp_path, port=0) as address:
             page.goto(address)
@@ -80,7 +84,6 @@ def test_a_live_sweep_in_a_browser(tmp_path, page):
             page.mouse.down(), page.mouse.move(plot["x"] + 260, plot["y"] + 120), page.mouse.up()
             page.click("[data-panel=curves] .role-legend-symbol >> nth=0", force=True)
             page.dblclick("[data-panel=Trials] th:has-text('trial')")
-            choices = "(v => [v.scale('x').domain(), v.signal('picked')])(document.querySelector('[data-panel=curves]').view)"
             chosen, before = page.evaluate(choices), page.evaluate(points)
             page.wait_for_function(f"{points} > {before} + 2")
             assert page.evaluate(choices) == chosen

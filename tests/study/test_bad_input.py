@@ -9,7 +9,8 @@ import ray
 from seqrl.cli.settings import parse_value, parse_values, read_config
 
 FILES = {
-    "cut.tsp": "TYPE: TSP\nDIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\nNODE_COORD_SECTION\n1 0 0\n2 nan 1",
+    "cut.tsp": "TYPE: TSP\nDIMENSION: 4\nEDGE_WEIGHT_TYPE: EUC_2D\n"
+    "NODE_COORD_SECTION\n1 0 0\n2 nan 1",
     "list.yaml": "- 1",
     "one.csv": "text,label\n" + "fine,1\n" * 30,
     "mine.py": "import gymnasium as gym\nclass Words(gym.Env):\n"

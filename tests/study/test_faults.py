@@ -95,7 +95,8 @@ def test_a_killed_search_pays_again_only_for_calls_in_flight(cluster, tmp_path):
     calls = tmp_path / "calls"
     (tmp_path / "mine.py").write_text(
         "import seqrl, toys\n"
-        f"problem = seqrl.Problem.sequence(toys.logged({str(calls)!r}, 0.1), length=9, values=9, goal='max')"
+        f"slow = toys.logged({str(calls)!r}, 0.1)\n"
+        "problem = seqrl.Problem.sequence(slow, length=9, values=9, goal='max')"
     )
     command = "search", f"{tmp_path}/mine.py:problem", "--agent", "evolution", "--evaluations", 60
     command += "--workers", 2, "--address", cluster.address, "--out", tmp_path / "run", "--json"
@@ -141,7 +142,7 @@ def test_a_killed_nodes_trial_resumes_elsewhere(cluster, tmp_path):
     assert steps_of(trial) == sorted(set(steps_of(trial)))
 
 
-def test_s3_holds_a_run_that_another_machine_extends(cluster, tmp_path, monkeypatch):
+def test_s3_holds_a_run_that_another_machine_extends(tmp_path, monkeypatch):
     import boto3
     from moto.server import ThreadedMotoServer
 
@@ -168,7 +169,18 @@ def test_s3_holds_a_run_that_another_machine_extends(cluster, tmp_path, monkeypa
         (scratch := tmp_path / str(steps)).mkdir()
         env = os.environ | {"TMPDIR": str(scratch)}
         code, out, err = finish(
-            start("train", "ppo", "--steps", steps, "--out", "s3://runs/one", "--json", env=env)
+            start(
+                "train",
+                "ppo",
+                "--steps",
+                steps,
+                "--out",
+                "s3://runs/one",
+                "--address",
+                "local",
+                "--json",
+                env=env,
+            )
         )
         assert code == 0, err
         rows.append(
@@ -203,9 +215,12 @@ def test_storage_that_is_not_shared_is_refused(cluster, tmp_path):
 
 def test_a_full_disk_is_named_and_what_was_stored_still_opens(tmp_path):
     (disk := tmp_path / "disk").mkdir()
-    train = f"{sys.executable} -m seqrl train ppo --steps 9999999 --set train.checkpoint_seconds=0 --out {disk}/run"
-    fill = f"until ls {disk}/run/trials/*/checkpoints/*.ckpt; do sleep 0.1; done; cat /dev/zero >{disk}/junk"
-    script = f"({fill}) 2>/dev/null & {train}; code=$?; cp -r {disk}/run {tmp_path}; exit $code"
+    train = f"{sys.executable} -m seqrl train ppo --steps 9999999 --out {disk}/run"
+    train += " --address local --set train.checkpoint_seconds=0"
+    fill = f"until ls {disk}/run/trials/*/checkpoints/*.ckpt; do sleep 0.1; done"
+    fill += f"; while echo >>{disk}/junk; do cat /dev/zero >>{disk}/junk; done"
+    script = f"({fill}) >/dev/null 2>&1 & {train}; code=$?; kill $!;"
+    script += f" cp -r {disk}/run {tmp_path}; exit $code"
     ended = subprocess.run(
         in_private_mount(disk, "4m", "sh", "-c", script), capture_output=True, text=True
     )
@@ -218,7 +233,7 @@ def test_a_full_disk_is_named_and_what_was_stored_still_opens(tmp_path):
 
 
 def test_a_local_run_talks_and_listens_only_on_loopback(tmp_path):
-    """From a wheel, in a folder with its own `envs` package, with a HOME that Ray has never seen."""
+    """From a wheel, in a folder with its own `envs` package, and with a fresh HOME."""
     mock, heard = socket.create_server(("127.0.0.1", 0)), []
 
     def listen():

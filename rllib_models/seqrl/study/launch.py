@@ -70,10 +70,12 @@ def launch(
         )
         trials, stop = plan.cell_count * len(plan.seeds), StopRequest(store)
         ended = sum(bool(is_done(entry, store.folder)) for entry in record["trials"])
+        trainable = tune.with_parameters(SeqrlTrial, briefing=briefing)
+        trainable.__qualname__ = SeqrlTrial.__name__  # as `top` and Ray's dashboard show it
         with stop.listening(), Display(plan.measure, trials, ended) as display:
             watcher = Watcher(plan, store, display, stop)
             tuner = tune.Tuner(
-                tune.with_parameters(SeqrlTrial, briefing=briefing),
+                trainable,
                 tune_config=tune.TuneConfig(
                     # Optuna learns only from cells that have ended, so none is drawn early.
                     search_alg=ConcurrencyLimiter(schedule, at_once) if plan.adapts else schedule,

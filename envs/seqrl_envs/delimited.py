@@ -31,14 +31,14 @@ class Row(NamedTuple):
         return [cell for cell in self.cells if cell]
 
 
-def split_rows(text: str, source: str) -> tuple[list[Row], str]:
+def split_rows(text: str, source: str, has_prose: bool = False) -> tuple[list[Row], str]:
     """The rows that aren't blank, with their cells stripped; and the separator."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     if declared := _DECLARED_SEPARATOR.match(text):
         separator, text = declared[1], text[declared.end() :]
     else:
         separator = _find_separator(text)
-    if separator == "\t" and _is_unquoted_tsv(text):
+    if has_prose and separator == "\t" and _is_unquoted_tsv(text):
         return list(_rows(text, separator, quoted=False)), separator
     rows = list(_rows(text, separator))
     _check_quotes_close(text, separator, rows, source)

@@ -32,17 +32,16 @@ _MUTATORS = {"add", "append", "appendleft", "clear", "extend", "insert", "pop", 
 _MUTATORS |= {"discard", "setdefault", "update"}
 
 
-def fingerprint(thing: object, *, captured: bool = True) -> str:
-    """The digest of plain data or functions. Without `captured`, of the functions' code alone."""
-    walk = _Walk(captured)
+def fingerprint(thing: object) -> str:
+    """Of plain data or functions. Ledgers store it, so what it gives must never change."""
+    walk = _Walk()
     walk.digest(thing)  # The first pass only learns which names are written.
     walk.seen.clear()
     return walk.digest(thing)
 
 
 class _Walk:
-    def __init__(self, captured: bool) -> None:
-        self.captured = captured
+    def __init__(self) -> None:
         self.written: set[str] = set()
         self.seen: dict[int, object] = {}  # Holds each object, so that its id is not reused.
         self.open: set[int] = set()
@@ -120,7 +119,6 @@ class _Walk:
             name: value
             for name, value in names.items()
             if name not in self.written and name != "__file__"
-            if self.captured or isinstance(value, FunctionType)
         }
 
 

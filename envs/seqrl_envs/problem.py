@@ -34,7 +34,7 @@ class Problem:
     canonical: Canonical | None = None
     """Maps equivalent sequences to one of them, which alone is evaluated. It should be cheap."""
     identity: str | None = None
-    """Names the objective's data and settings, in place of the constants that it captures."""
+    """Names the objective, in place of a digest of its code, so that an edit can keep a ledger."""
 
     def __post_init__(self) -> None:
         if self.goal not in ("min", "max"):
@@ -180,7 +180,7 @@ class Problem:
         """A digest that is the same in every process, and differs for another problem."""
         space = (self.values, self.is_permutation, self.terminator, self.goal, self.identity)
         functions = (self.objective, self.valid, self.canonical)
-        return fingerprint((space, fingerprint(functions, captured=self.identity is None)))
+        return fingerprint((space, functions if self.identity is None else None))
 
 
 @dataclass(frozen=True, kw_only=True)

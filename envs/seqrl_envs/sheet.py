@@ -140,7 +140,7 @@ def parse_sheet(
     full row with a number, and the header, if any, is a row of names just above. A table with no
     numbers at all starts with its header. With `has_prose`, no row is taken for a remark.
     """
-    rows, separator = split_rows(text, source)
+    rows, separator = split_rows(text, source, has_prose)
     if not rows:
         raise InputError(f"{source}: every cell is empty")
     header, rows = _find_header(_without_blank_columns(rows), is_header)

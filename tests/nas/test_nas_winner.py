@@ -141,7 +141,7 @@ def tiny_encoder(topic_words, tmp_path, monkeypatch):
 
 
 def test_winner_on_a_frozen_encoder(tiny_encoder, topic_file, tmp_path):
-    settings = QUICK.model_copy(update={"encoder": tiny_encoder()})
+    settings = QUICK.model_copy(update={"encoder": tiny_encoder(), "width": 32})
     folder = tmp_path / "classifier"
     figures = train_winner(CODE, topic_file(150), topic_file(30, seed=1), settings, folder)
     assert figures["test_accuracy"] >= 0.9

@@ -26,7 +26,7 @@ def page():
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page, faults = browser.new_page(), []
-        page.set_default_timeout(120_000)
+        page.set_default_timeout(60_000)
         page.on("console", lambda message: message.type == "error" and faults.append(message.text))
         page.on("pageerror", faults.append)
         page.on("dialog", faults.append)

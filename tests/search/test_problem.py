@@ -100,12 +100,12 @@ def test_what_an_objective_writes_is_not_part_of_its_fingerprint():
         assert problem.fingerprint() == before
 
 
-def test_identity_stands_for_the_captured_data_but_not_for_the_code():
+def test_identity_stands_for_the_code_and_its_data():
     first, second, third = (
         over(objective, identity="v1").fingerprint()
         for objective in (weighted(1), weighted(2), lambda s: s[0])
     )
-    assert first == second != third
+    assert first == second == third != over(sum, identity="v2").fingerprint()
 
 
 def test_the_fingerprint_is_the_same_in_another_process():

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from seqrl_envs.errors import InputError
+from seqrl_envs.fingerprint import fingerprint
 from seqrl_envs.problem import Problem
 from seqrl_envs.problems.cities import (
     MAX_CITIES,
@@ -66,6 +67,7 @@ class TourProblem(Problem):
             goal="min",
             is_permutation=True,
             name=name,
+            identity=fingerprint(cities.distances.astype(np.float32)),  # machines round differently
             distances=cities.distances,
             coordinates=cities.coordinates,
             city_names=cities.names,

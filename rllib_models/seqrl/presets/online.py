@@ -103,8 +103,8 @@ PRESETS = {
     "soft-q": Preset("Soft Q-learning (Haarnoja et al., 2017) with a small transformer", _SOFT_Q),
     "a3c": Preset("A3C (Mnih et al., 2016) with a small transformer", _A3C),
     "recall-ppo": Preset("PPO for POPGym's RepeatPrevious (Morad et al., 2023)", _RECALL),
-    "trading-ppo": Preset("PPO on prices, on Amaral's task", _PPO | _TRADING),
-    "trading-dqn": Preset("DQN on prices, on Amaral's task", _DQN | _TRADING),
+    "trading-ppo": Preset("PPO on prices, on Amaral's task", _PPO | _TRADING | {"steps": 50_000}),
+    "trading-dqn": Preset("DQN on prices, on Amaral's task", _DQN | _TRADING | {"steps": 8000}),
 }
 for _name, (_task, _length) in _THESIS_TASKS.items():
     PRESETS[f"thesis-dqn-{_name}"] = Preset(

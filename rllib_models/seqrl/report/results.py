@@ -73,8 +73,12 @@ class Results:
                 f"The best mean is {number(best['mean'])}, at {self.label(best)}.",
                 "It was picked from many, so expect less of it on new seeds.",
             ]
+        elif self._factors:
+            sentences = claims(self.comparisons)
         else:
-            sentences = claims(self.comparisons) if self._factors else ["Nothing was compared."]
+            means = [cell["mean"] for cell in self.cell_rows if cell["mean"] is not None]
+            sentences = [f"The mean score is {number(means[0])}."] if len(means) == 1 else []
+            sentences.append("No setting was compared.")
         return " ".join(sentences + caveats(self.trials))
 
     def agent(self, trial: str | None = None) -> "Agent":

@@ -1,5 +1,6 @@
 // Shows the server's panels, and replaces only what has changed, so that sorting and zoom survive.
 const REFRESH_MS = 2000;
+const ERRORS_ONLY = 1;
 const main = document.querySelector("main");
 const state = JSON.parse(document.getElementById("state").textContent);
 const shown = new Map();
@@ -42,7 +43,7 @@ async function showChart(entry, { title, spec }) {
   if (entry.element.hidden) return;
   if (shape !== entry.shape) {
     entry.element.view?.finalize();
-    const options = { actions: false, renderer: "svg", logLevel: vega.Error };
+    const options = { actions: false, renderer: "svg", logLevel: ERRORS_ONLY };
     entry.element.view = (await vegaEmbed(entry.element.lastChild, spec, options)).view;
   } else if (rows !== entry.rows) {
     await entry.element.view.data("rows", datasets.rows).resize().runAsync();

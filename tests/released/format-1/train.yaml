@@ -1,0 +1,3 @@
+model: {width: 4, context: 3, gate: gru}
+train: {envs: 2, rollout: 512, lr: 0.01}
+evaluation: {episodes: 3}

@@ -1,0 +1,54 @@
+"""TensorBoard, Prometheus and Ray's dashboard."""
+
+import re
+import struct
+import urllib.request
+
+import ray
+from ray import tune
+from ray._private.authentication.http_token_authentication import get_auth_headers_if_auth_enabled
+from ray.util.state import list_actors
+from tensorboardX.proto.event_pb2 import Event
+
+from processes import wait_for
+from seqrl import Experiment, Study
+
+
+def events(path):
+    data = path.read_bytes()
+    while data:
+        [size] = struct.unpack("<Q", data[:8])
+        yield Event.FromString(data[12 : 12 + size])
+        data = data[16 + size :]
+
+
+def test_a_running_trial_shows_in_the_usual_tools(tmp_path, capfd):
+    seen = {}
+
+    def gauges():
+        address = f"http://127.0.0.1:{ray.nodes()[0]['MetricsExportPort']}/metrics"
+        request = urllib.request.Request(address, headers=get_auth_headers_if_auth_enabled({}))
+        text = (
+            urllib.request.build_opener(urllib.request.ProxyHandler({}))
+            .open(request)
+            .read()
+            .decode()
+        )
+        return re.findall(r'^ray_seqrl_trial_steps\{.*trial="(.*?)"', text, re.MULTILINE)
+
+    class Look(tune.Callback):
+        def on_trial_result(self, iteration, trials, trial, result, **info):
+            seen.setdefault("actors", [actor.repr_name for actor in list_actors(detail=True)])
+            seen.setdefault("gauges", wait_for(gauges, seconds=60))
+
+    experiment = Experiment.preset("ppo").with_settings({"steps": 3000})
+    study = Study(experiment, {"model.context": [3]}, callbacks=[Look()])
+    [trial] = study.run(tmp_path, address="local", dashboard=True).trials
+    assert seen == {"actors": ["context-3_seed-0"], "gauges": ["context-3_seed-0"]}
+    assert len(re.findall(r"ashboard: http://127\.0\.0\.1:\d+", capfd.readouterr().err)) == 2
+    [path] = trial.folder.path.glob("events.out.tfevents.*")
+    values = [(event.step, value) for event in events(path) for value in event.summary.value]
+    assert [step for step, value in values if value.tag == "loss"] == [
+        row["step"] for row in trial.folder.rows() if "loss" in row
+    ]
+    assert any(b"model.context" in value.metadata.plugin_data.content for _, value in values)

@@ -1,11 +1,13 @@
-"""The classical baselines beside A3C, and what each repair of the paper's agent gains.
+"""A3C on maps, the classical baselines, and what each repair of the paper's agent gains.
 
+python benchmarks/tours.py maps FILE... [--seconds 60] [--seeds 3]
 python benchmarks/tours.py baselines FILE... [--seconds 60]
-python benchmarks/tours.py repairs [FILE] [--seeds 3] [--evaluations 10000]
+python benchmarks/tours.py repairs [FILE] [--seeds 3] [--updates 300]
 """
 
 import argparse
 import csv
+from itertools import product
 from pathlib import Path
 from statistics import median
 
@@ -37,10 +39,27 @@ REPAIRS = {  # each adds to those above it
 }
 
 
-def gap(problem, length):
+def optimum(problem):
     with OPTIMA.open() as file:
         optima = {row["name"]: float(row["optimum"]) for row in csv.DictReader(file)}
-    return f"{length / (optima | {'paper10': 252.0889})[problem.name] - 1:.2%}"
+    return (optima | {"paper10": 252.088619})[problem.name]
+
+
+def gap(problem, length):
+    return f"{abs(length / optimum(problem) - 1):.2%}"
+
+
+def maps(options):
+    """As `seqrl search tsp FILE --seconds S`, but a run that holds the optimum needn't go on."""
+    with connected(None, ray_dashboard=False):
+        for problem, seed in product(map(load_tsp, options.files), range(options.seeds)):
+            config = TourA3CConfig().settings({"seconds": options.seconds, "seed": seed})
+            algorithm = config.tours_of(problem).build_algo()
+            while not algorithm.finished and algorithm.learner.best.length > optimum(problem):
+                row = algorithm.train()["row"]
+            algorithm.stop()
+            spent = f"{row['seconds']:.0f} s, {row['evaluations']} tours"
+            print(problem.name, seed, gap(problem, row["best"]), spent, flush=True)
 
 
 def baselines(options):
@@ -55,14 +74,13 @@ def baselines(options):
 
 def repairs(options):
     problem = load_tsp(*options.files)
-    experiment = Experiment.preset("paper-tsp-a3c").with_settings(
-        {"evaluations": options.evaluations, "workers": 0}
-    )
+    experiment = Experiment.preset("paper-tsp-a3c").with_settings({"workers": 0})
     with connected(None, ray_dashboard=False):
         for name, change in REPAIRS.items():
             experiment, best, greedy = experiment.with_settings(change), [], []
             for seed in range(options.seeds):
-                config = TourA3CConfig().settings(experiment).settings({"seed": seed})
+                budget = {"seed": seed, "evaluations": options.updates * experiment.train.envs}
+                config = TourA3CConfig().settings(experiment).settings(budget)
                 algorithm = config.tours_of(problem).build_algo()
                 while not algorithm.finished:
                     algorithm.train()
@@ -76,11 +94,11 @@ def repairs(options):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("suite", choices=["baselines", "repairs"])
+    parser.add_argument("suite", choices=["maps", "baselines", "repairs"])
     parser.add_argument("files", nargs="*")
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--evaluations", type=int, default=10_000)
+    parser.add_argument("--updates", type=int, default=300)
     arguments = parser.parse_args()
     torch.set_num_threads(1)
-    {"baselines": baselines, "repairs": repairs}[arguments.suite](arguments)
+    {"maps": maps, "baselines": baselines, "repairs": repairs}[arguments.suite](arguments)

@@ -3,7 +3,8 @@
 A spec's data is a named set, so that a page can swap it and keep the reader's zoom.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -108,7 +109,7 @@ def lines(
     return {"encoding": {"x": x, "color": by("series")}, "layer": [area, line] if band else [line]}
 
 
-def learning_curves(results: Results) -> Chart | None:
+def learning_curves(results: Results) -> Chart:
     measure, rows = results.measure, []
     metric, along = measure["curve"], measure["axis"]
     shown = best_cells(results)
@@ -125,6 +126,10 @@ def learning_curves(results: Results) -> Chart | None:
         if curves := [np.array(curve, float).T for curve in points if curve]:
             label = results.label(trials[0].cell)
             rows += [{"series": label} | point for point in _band(curves, holds=metric == "best")]
+    if rows and (best := results.best_trial) and "data" not in results.keys:
+        ends = min(row["x"] for row in rows), max(row["x"] for row in rows)
+        for name, y in results.reader.pictures(best).get("baselines", {}).items():
+            rows += [{"series": name, "x": x, "y": y, "low": y, "high": y} for x in ends]
     is_search = metric == "best"
     label = f"{measure['label']}, best so far" if is_search else CURVE_LABELS.get(metric, metric)
     which = f"the best {len(shown)} cells" if len(shown) < len(results.by_cell) else "each cell"
@@ -136,6 +141,19 @@ def learning_curves(results: Results) -> Chart | None:
         axis("x", measure["axis_label"]), axis("y", label), band=True, steps=is_search, points=few
     )
     return Chart("curves", f"Mean and range over seeds, for {which}", rows, body)
+
+
+def overlaid_curves(studies: Sequence[Results]) -> list[Chart]:
+    """Several runs on one chart, such as a search and its baselines, if they measure alike."""
+    if any(results.measure != studies[0].measure for results in studies):
+        return []
+    charts = {results.run.name: learning_curves(results) for results in studies}
+    rows = [
+        row | {"series": f"{name}: {row['series']}"}
+        for name, chart in charts.items()
+        for row in chart.rows
+    ]
+    return [replace(charts[studies[0].run.name], rows=rows)]
 
 
 def heat_map(results: Results) -> Chart | None:

@@ -9,7 +9,8 @@ import yaml
 from seqrl import storage
 from seqrl.config.experiment import Experiment
 from seqrl.report import text
-from seqrl.report.page import Panel, document, table_panel
+from seqrl.report.charts import overlaid_curves
+from seqrl.report.page import Panel, chart_panels, document, table_panel
 from seqrl.report.pictures import study_charts
 from seqrl.report.results import Results
 from seqrl.report.tables import cells_table, trials_table
@@ -72,6 +73,7 @@ def write_comparison(studies: Sequence[Results], path: Path) -> Path:
     ]
     header = ["run", "cell", "score", "mean", "IQM", "completed", "failed"]
     panels: list[Panel] = table_panel("All runs", [header, *rows])
+    panels += chart_panels(overlaid_curves(studies))
     for index, results in enumerate(studies):
         panels += [panel | {"id": f"{index}-{panel['id']}"} for panel in study_view(results)]
     return _write(path, document(path.stem, panels).encode())

@@ -126,6 +126,7 @@ class SeqAlgorithm(adapter.NoLogFolder, Algorithm):
         super().set_state(state)
         for name, value in state.get("training", {}).items():
             setattr(self, name, value)
+        self.env_runner.weights.set(self.learner.weights.get())
 
     def cleanup(self) -> None:
         handles = list(getattr(self, "runners", {}).values())

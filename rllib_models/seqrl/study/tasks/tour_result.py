@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from seqrl.run_folder import TrialFolder
-from seqrl_envs.problems.tour_heuristics import polish
+from seqrl_envs.problems.tour_heuristics import nearest_neighbour, polish
 from seqrl_envs.problems.tsp import TourProblem
 from seqrl_envs.problems.tsplib import write_tour
+
+MOST_CITIES_FOR_BASELINE = 500  # its cost is cubic
 
 
 def tour_result(
@@ -24,6 +26,9 @@ def tour_result(
         "is_map": problem.coordinates is not None,
         "length": length,
     }
-    folder.write_pictures({"tour": picture})
+    baselines = {}
+    if problem.length <= MOST_CITIES_FOR_BASELINE:
+        baselines["nearest neighbour"] = problem.score(nearest_neighbour(problem.distances))
+    folder.write_pictures({"tour": picture, "baselines": baselines})
     named = {"names": picture["names"]} if names else {}
     return result | {"score": length, "sequence": list(tour)} | named

@@ -34,7 +34,8 @@ BRIEF = {
 
 
 def build(name, env, settings):
-    config = CONFIGS[name]().settings({"workers": 0} | settings)
+    small_batches = {"train.rollout": 64, "ppo.minibatches": 4} if name == "ppo" else {}
+    config = CONFIGS[name]().settings({"workers": 0} | small_batches | settings)
     config.vector_env = EnvSource.find(env)
     return config.build_algo()
 

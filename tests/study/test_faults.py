@@ -165,7 +165,7 @@ def test_s3_holds_a_run_that_another_machine_extends(tmp_path, monkeypatch):
         monkeypatch.setenv(name, value)
     s3, rows = boto3.client("s3"), []
     s3.create_bucket(Bucket="runs")
-    for steps in (2048, 4096):
+    for steps in (2000, 4000):
         (scratch := tmp_path / str(steps)).mkdir()
         env = os.environ | {"TMPDIR": str(scratch)}
         code, out, err = finish(

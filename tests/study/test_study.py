@@ -18,7 +18,13 @@ from toys import Recall, logged, treacherous
 
 pytestmark = pytest.mark.usefixtures("local_ray")
 QUICK = Experiment.preset("ppo").with_settings(
-    {"env": f"{TOYS}:Recall", "steps": 512, "train.rollout": 8, "evaluation.episodes": 5}
+    {
+        "env": f"{TOYS}:Recall",
+        "steps": 512,
+        "train.rollout": 8,
+        "ppo.minibatches": 4,
+        "evaluation.episodes": 5,
+    }
 )
 
 
@@ -146,7 +152,7 @@ def test_a_class_trains_on_remote_workers_and_its_agent_needs_no_run(tmp_path):
     class Local(Recall):
         pass
 
-    results = seqrl.train("ppo", env=Local, steps=20_000, workers=1, out=tmp_path / "run")
+    results = seqrl.train("ppo", env=Local, steps=30_000, workers=1, out=tmp_path / "run")
     shutil.copytree(results.trials[0].folder.agent, tmp_path / "agent")
     shutil.rmtree(results.run)
     agent = seqrl.Agent.load(tmp_path / "agent")

@@ -10,6 +10,8 @@ _PPO = {
     **_CARTPOLE,
     "algorithm": "ppo",
     "steps": 100_000,
+    "train.rollout": 128,  # smaller batches learn sooner, but can unlearn a solved task
+    "ppo.minibatches": 8,
     "train.gae_lambda": 0.9,
     "train.lr_end": 0.0,
 }
@@ -46,6 +48,8 @@ _RECALL = {
     "env": "popgym-RepeatPreviousEasy-v0",
     "model.context": 8,
     "model.heads": 4,
+    "train.rollout": 64,
+    "ppo.minibatches": 4,
     "train.lr": 3e-3,
     "train.lr_end": 0.1,
     "train.gamma": 0.5,

@@ -87,7 +87,7 @@ def test_a_live_sweep_in_a_browser(tmp_path, page):
             chosen, before = page.evaluate(choices), page.evaluate(points)
             page.wait_for_function(f"{points} > {before} + 2")
             assert page.evaluate(choices) == chosen
-            assert chosen[0][0] < 0  # it was dragged
+            assert chosen[0][0] < page.evaluate(f"{view}.data('rows')[0].x")  # it was dragged
             assert chosen[1]["series"]
             assert page.locator("[data-panel=Trials] a").all_inner_texts() == [
                 "fault-slow_seed-0",

@@ -38,7 +38,8 @@ def test_a_running_trial_shows_in_the_usual_tools(tmp_path, capfd):
 
     class Look(tune.Callback):
         def on_trial_result(self, iteration, trials, trial, result, **info):
-            seen.setdefault("actors", [actor.repr_name for actor in list_actors(detail=True)])
+            actors = list_actors(ray.get_runtime_context().gcs_address, detail=True)
+            seen.setdefault("actors", [actor.repr_name for actor in actors])
             seen.setdefault("gauges", wait_for(gauges, seconds=60))
 
     experiment = Experiment.preset("ppo").with_settings({"steps": 3000})

@@ -1,6 +1,7 @@
 """Charts as Vega-Lite specs, which serve the live page, the report, PNG and PDF alike.
 
-A spec's data is a named set, so that a page can swap it and keep the reader's zoom.
+A spec's data is a named set, so that a page can swap it and keep the reader's zoom. So the
+rest of a live spec must not depend on the data.
 """
 
 from collections.abc import Sequence
@@ -23,7 +24,7 @@ CURVE_LABELS = {
     "loss": "Training loss",
 }
 
-_STYLE = {
+_STYLE: Spec = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
     "range": {"category": COLOURS},
     "view": {"stroke": None},
@@ -36,7 +37,6 @@ _STYLE = {
         "labelOverlap": True,
     },
     "legend": {
-        "orient": "bottom",
         "direction": "vertical",
         "labelFontSize": 11,
         "labelLimit": 300,
@@ -61,11 +61,9 @@ class Chart:
         size: Spec = {"width": self.width, "height": self.height}
         if in_page and not self.keeps_shape:
             size |= {"width": "container", "autosize": {"type": "fit-x", "contains": "padding"}}
-        return (
-            self.body
-            | size
-            | {"data": {"name": "rows"}, "datasets": {"rows": self.rows}, "config": _STYLE}
-        )
+        legend = _STYLE["legend"] | {"orient": "bottom" if in_page else "right"}
+        data = {"data": {"name": "rows"}, "datasets": {"rows": self.rows}}
+        return self.body | size | data | {"config": _STYLE | {"legend": legend}}
 
 
 def axis(field: str, title: str | None, **more: Any) -> Spec:
@@ -133,12 +131,13 @@ def learning_curves(results: Results) -> Chart:
     is_search = metric == "best"
     label = f"{measure['label']}, best so far" if is_search else CURVE_LABELS.get(metric, metric)
     which = f"the best {len(shown)} cells" if len(shown) < len(results.by_cell) else "each cell"
-    few = (
-        max((sum(r["series"] == s for r in rows) for s in {r["series"] for r in rows}), default=0)
-        < 4
-    )
+    sparse = metric == "evaluation_return"
     body = lines(
-        axis("x", measure["axis_label"]), axis("y", label), band=True, steps=is_search, points=few
+        axis("x", measure["axis_label"]),
+        axis("y", label),
+        band=True,
+        steps=is_search,
+        points=sparse,
     )
     return Chart("curves", f"Mean and range over seeds, for {which}", rows, body)
 
@@ -209,7 +208,7 @@ def metric_charts(rows: list[dict[str, Any]], axis_label: str) -> list[Chart]:
                 groups.setdefault(title.replace("_", " "), []).append(point)
     charts = []
     for title, points in groups.items():
-        body = lines(axis("x", axis_label), axis("y", title), points=len(rows) < 4)
+        body = lines(axis("x", axis_label), axis("y", title))
         if not title.startswith("worker"):
             body["encoding"]["color"]["legend"] = None
         charts.append(Chart(f"metric-{title}", title.capitalize(), points, body, height=150))

@@ -18,6 +18,7 @@ Spec = dict[str, Any]
 COLOURS = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999999"]
 """Okabe and Ito's, which people with any colour blindness can tell apart."""
 GRID_POINTS = 120
+COUNTERS = ("step", "seconds", "evaluations", "episodes", "updates")
 CURVE_LABELS = {
     "return_mean": "Training return per episode",
     "evaluation_return": "Evaluation return per episode",
@@ -67,7 +68,9 @@ class Chart:
 
 
 def axis(field: str, title: str | None, **more: Any) -> Spec:
-    return {"field": field, "type": "quantitative", "title": title, "scale": {"zero": False}} | more
+    # Without a format, a flat line's one tick would be rounded to a whole number.
+    plain = {"scale": {"zero": False}, "axis": {"format": ",~r"}}
+    return {"field": field, "type": "quantitative", "title": title} | plain | more
 
 
 def by(field: str, **more: Any) -> Spec:
@@ -194,7 +197,7 @@ def metric_charts(rows: list[dict[str, Any]], axis_label: str) -> list[Chart]:
     groups: dict[str, list[dict[str, Any]]] = {}
     for row in rows:
         for name, value in row.items():
-            if isinstance(value, int | float) and name not in ("step", "seconds", "evaluations"):
+            if isinstance(value, int | float) and name not in COUNTERS:
                 is_worker = name.startswith("worker_")
                 group, series = (
                     (name.split("_", 2)[2], name.split("_")[1]) if is_worker else (name, "")
@@ -208,6 +211,8 @@ def metric_charts(rows: list[dict[str, Any]], axis_label: str) -> list[Chart]:
                 groups.setdefault(title.replace("_", " "), []).append(point)
     charts = []
     for title, points in groups.items():
+        if not any(point["y"] for point in points):
+            continue
         body = lines(axis("x", axis_label), axis("y", title))
         if not title.startswith("worker"):
             body["encoding"]["color"]["legend"] = None

@@ -58,6 +58,8 @@ class PPOSettings(Section):
     """Passes over each round's steps."""
     minibatches: int = Field(default=4, ge=1)
     """Updates in each pass."""
+    balance_critic: bool = False
+    """Raise the critic's weight as its errors shrink, as standardising does for the actor."""
     clip: float = Field(default=0.2, gt=0)
     """How far the probability ratio may move from 1."""
 

@@ -10,8 +10,10 @@ _PPO = {
     **_CARTPOLE,
     "algorithm": "ppo",
     "steps": 100_000,
-    "train.rollout": 128,  # smaller batches learn sooner, but can unlearn a solved task
+    # Smaller batches learn sooner, but like a lagging critic they can unlearn a solved task.
+    "train.rollout": 128,
     "ppo.minibatches": 8,
+    "ppo.balance_critic": True,
     "train.gae_lambda": 0.9,
     "train.lr_end": 0.0,
 }
@@ -50,12 +52,18 @@ _RECALL = {
     "model.heads": 4,
     "train.rollout": 64,
     "ppo.minibatches": 4,
+    "ppo.balance_critic": False,
     "train.lr": 3e-3,
     "train.lr_end": 0.1,
     "train.gamma": 0.5,
     "train.gae_lambda": 0.5,
 }
-_TRADING = {"env": "seqrl/Trading-v0", "train.gamma": 0.9, "evaluation.episodes": 1}
+_TRADING = {
+    "ppo.balance_critic": False,
+    "env": "seqrl/Trading-v0",
+    "train.gamma": 0.9,
+    "evaluation.episodes": 1,
+}
 
 # The thesis's sizes. Its learning rates, and how it updates the target, could not be read.
 _THESIS = {

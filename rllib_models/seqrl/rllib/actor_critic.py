@@ -36,6 +36,8 @@ class ActorCriticModule(SequenceModule, ValueFunctionAPI):
 class ActorCriticLearner(FlatLearner):
     """A subclass gives `policy_loss`."""
 
+    critic_scale = 1.0
+
     def policy_loss(self, log_probs: Tensor, batch: Batch) -> Tensor:
         raise NotImplementedError
 
@@ -54,6 +56,7 @@ class ActorCriticLearner(FlatLearner):
             "actions": batch["actions"],
             "valid": valid,
             "advantages": standardise(advantages, valid),
+            "errors": advantages,
             "returns": returns,
             "log_probs": self.policy.log_prob_and_entropy(outputs[:, :-1], batch["actions"])[0],
         }
@@ -72,4 +75,4 @@ class ActorCriticLearner(FlatLearner):
         self.tally.add(
             dict(zip(("actor_loss", "critic_loss", "entropy"), means.tolist(), strict=True))
         )
-        return means @ means.new_tensor([1, train.value_weight, -train.entropy])
+        return means @ means.new_tensor([1, train.value_weight * self.critic_scale, -train.entropy])

@@ -3,13 +3,14 @@
 import torch
 from torch import Tensor
 
-from seqrl.losses.actor_critic import clipped_surrogate
+from seqrl.losses.actor_critic import clipped_surrogate, masked_mean
 from seqrl.rllib.actor_critic import ActorCriticLearner, ActorCriticModule
 from seqrl.rllib.algorithm import SeqAlgorithm
 from seqrl.rllib.config import SeqConfig
 from seqrl.rllib.learner import Batch
 from seqrl.rllib.sampler import Rollout
 
+MIN_CRITIC_ERROR = 0.05
 WITH_PAST = ("frames", "ages")  # these begin `reach` steps before the others
 
 
@@ -26,6 +27,8 @@ class PPOLearner(ActorCriticLearner):
         gae_lambda = 1.0 if ppo.returns == "monte-carlo" else self.experiment.train.gae_lambda
         batch, returns = self.with_targets(batch, gae_lambda)
         self.policy.returns.absorb(returns)
+        if ppo.balance_critic:
+            self.critic_scale = 1 / max(MIN_CRITIC_ERROR, self._critic_error(batch))
         everywhere = ppo.positions == "all"
         pieces = self._windows(batch) if everywhere else self._segments(batch)
         envs, count = pieces["valid"].shape[:2]
@@ -37,6 +40,11 @@ class PPOLearner(ActorCriticLearner):
                 self.learn(
                     minibatch | {"everywhere": True} if everywhere else minibatch, budget_used
                 )
+
+    def _critic_error(self, batch: Batch) -> float:
+        """Its root mean square, in the returns' standard units."""
+        squares = (batch["errors"] / self.policy.returns.deviation).square()
+        return float(masked_mean(squares, batch["valid"]).sqrt())
 
     def _segments(self, batch: Batch) -> Batch:
         """Runs of steps, each with the frames before it. (B, T, ...) -> (B, segments, S, ...)"""

@@ -98,7 +98,7 @@ def test_failing_trials_say_why_and_the_others_finish(cli, tmp_path):
     code, out, err = cli(
         *("sweep", "ppo", "--env", f"{TOYS}:Faulty", "--steps", 5000, "--out", tmp_path),
         *("--grid", "env_args.fault=raise,nan,huge,none", "--set", "env_args.after=100"),
-        *("--set", "train.checkpoint_seconds=0"),
+        *("--set", "train.checkpoint_seconds=0", "--set", "train.rollout=64"),
     )
     raised, nan, huge, fine = seqrl.Results(tmp_path).trials
     assert (code, fine.status) == (1, "completed")

@@ -1,5 +1,6 @@
 """Scoring a policy on fresh episodes, which are stepped together."""
 
+import os
 import random
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -67,6 +68,8 @@ def evaluate(
 
 
 def record_video(policy: Policy, source: EnvSource, path: str, seed: int) -> None:
+    for driver in ("SDL_VIDEODRIVER", "SDL_AUDIODRIVER"):  # pygame needs no screen or sound
+        os.environ.setdefault(driver, "dummy")
     if not (find_spec("imageio") and find_spec("imageio_ffmpeg")):
         raise InputError("a video needs seqrl's video extra")
     import imageio

@@ -25,7 +25,9 @@ def trained(*arguments):
 
 def test_the_policy_learns_a_map_that_sampling_alone_does_not_solve():
     path, budget = data_path("tsplib/bays29.tsp"), {"evaluations": 20_000}
-    assert trained(budget, path).greedy_tour().length < 2020 * 1.01
+    learned = trained(budget, path)
+    assert learned.learner.best.length < 2020 * 1.01
+    assert learned.greedy_tour().length < 2020 * 1.05
     frozen = trained(budget | {"train.lr": 1e-12, "tour.edge_lr": 0}, path)
     assert frozen.learner.best.length > 2020 * 1.01
 

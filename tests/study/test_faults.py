@@ -83,12 +83,19 @@ def writes_to(process, trial):
 
 
 def kill_during_a_checkpoint(actor, trial):
-    deadline = time.monotonic() + 1
-    while not any(name.endswith(".partial") for name in os.listdir(trial / "checkpoints")):  # noqa: PTH208
-        if time.monotonic() > deadline:
-            break
+    def is_writing():
+        return any((trial / "checkpoints").glob(".*.partial"))
+
+    deadline = time.monotonic() + 1.5
+    while time.monotonic() < deadline:
+        if is_writing():
+            actor.suspend()
+            time.sleep(0.05)
+            if is_writing():
+                break
+            actor.resume()
     actor.kill()
-    return any((trial / "checkpoints").glob(".*.partial"))
+    return is_writing()
 
 
 def test_a_killed_search_pays_again_only_for_calls_in_flight(cluster, tmp_path):

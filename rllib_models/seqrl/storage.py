@@ -12,6 +12,10 @@ from typing import Any
 from seqrl_envs.errors import InputError
 
 
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "seqrl"
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:

@@ -19,6 +19,7 @@ from torch.nn.utils.rnn import pad_sequence
 from seqrl.nas.precision import convert, fastest_precision
 from seqrl.nas.tokens import Row, head_and_tail, without_tags
 from seqrl.nas.training import best_device
+from seqrl.storage import cache_folder
 from seqrl_envs.errors import InputError
 
 CACHE_VERSION = 1
@@ -42,7 +43,9 @@ class Encoder:
         self.width: int = model.config.hidden_size
         self.fingerprint = _fingerprint(model)
         self.precision = fastest_precision()
-        self.cache = _cache_root() / f"{self.fingerprint}-{self.precision}"
+        self.cache = (
+            cache_folder() / f"encoder-v{CACHE_VERSION}" / f"{self.fingerprint}-{self.precision}"
+        )
         convert(model, self.precision)
         self._model = model.eval().to(best_device())
 
@@ -146,8 +149,3 @@ def _fingerprint(model: torch.nn.Module) -> str:
         if "pooler" not in name:  # Unused, and random where the checkpoint has none.
             digest.update(weight.detach().contiguous().numpy().data)
     return digest.hexdigest()[:16]
-
-
-def _cache_root() -> Path:
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return caches / "seqrl" / f"encoder-v{CACHE_VERSION}"

@@ -1,12 +1,10 @@
 """Pages as a list of panels. The report shows them once, and the dashboard keeps them fresh."""
 
-import os
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 from html import escape
 from importlib.resources import files
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from seqrl import storage
@@ -93,8 +91,7 @@ def vega_script() -> str:
     """Bundling takes a second or two, so the result is kept on disk."""
     import vl_convert
 
-    caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = caches / "seqrl" / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
+    path = storage.cache_folder() / f"vega-{vl_convert.__version__}.js"  # type: ignore[attr-defined]
     if path.is_file():
         return path.read_text(encoding="utf-8")
     script = vl_convert.javascript_bundle().replace("</script", "<\\/script")  # type: ignore[call-arg]

@@ -13,7 +13,6 @@ import numpy as np
 import ray
 import torch
 
-from seqrl.losses.actor_critic import decayed_epsilon
 from seqrl.rllib.algorithm import RETRIES, SeqAlgorithm
 from seqrl.rllib.runner import ArrayEnvRunner, Order
 
@@ -109,11 +108,7 @@ class AsynchronousGradients(SeqAlgorithm):
         return super().finished
 
     def order(self) -> Order:
-        a3c = self.experiment.a3c
-        epsilon = decayed_epsilon(
-            a3c.epsilon, a3c.epsilon_decay, a3c.epsilon_min, self.learner.updates
-        )
-        return replace(super().order(), epsilon=epsilon)
+        return replace(super().order(), epsilon=self.epsilon)
 
     def row(self) -> dict[str, Any]:
         row = super().row() | {

@@ -14,6 +14,7 @@ from ray.rllib.utils.metrics import (
     NUM_ENV_STEPS_SAMPLED_LIFETIME,
 )
 
+from seqrl.losses.actor_critic import decayed_epsilon
 from seqrl.rllib import adapter
 from seqrl.rllib.runner import Order
 from seqrl.rllib.sampler import Rollout
@@ -81,6 +82,14 @@ class SeqAlgorithm(adapter.NoLogFolder, Algorithm):
             "dropped_non_finite": self.learner.non_finite,
             **self.learner.tally.take_means(),
         }
+
+    @property
+    def epsilon(self) -> float:
+        """The share of random actions, on the paper's schedule (eq. 5)."""
+        a3c = self.experiment.a3c
+        return decayed_epsilon(
+            a3c.epsilon, a3c.epsilon_decay, a3c.epsilon_min, self.learner.updates
+        )
 
     @property
     def parameter_count(self) -> int:

@@ -10,7 +10,6 @@ from typing import Any, Self
 
 from numpy.typing import NDArray
 
-from seqrl.losses.actor_critic import decayed_epsilon
 from seqrl.nn.policy import Exploration
 from seqrl.rllib.algorithm import SeqAlgorithm
 from seqrl.rllib.config import SeqConfig
@@ -77,11 +76,9 @@ class DecoupledSearch(SeqAlgorithm):
         )
 
     def play(self, starts: Sequences, edits: NDArray) -> Episodes:
-        a3c = self.experiment.a3c
-        epsilon = decayed_epsilon(
-            a3c.epsilon, a3c.epsilon_decay, a3c.epsilon_min, self.learner.updates
+        return self._writer.play(
+            self.policy, starts, edits, Exploration(self.learner.rng, self.epsilon)
         )
-        return self._writer.play(self.policy, starts, edits, Exploration(self.learner.rng, epsilon))
 
     def learn(self, episodes: Episodes) -> None:
         self.progress.steps += int(episodes.valid.sum())

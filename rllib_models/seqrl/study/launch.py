@@ -69,7 +69,7 @@ def launch(
             1, int(total(nodes, "CPU") / min(total(request, "CPU") for request in requests))
         )
         trials, stop = plan.cell_count * len(plan.seeds), StopRequest(store)
-        ended = sum(bool(is_done(entry, store.folder)) for entry in record["trials"])
+        ended = sum(is_done(entry, store.folder) for entry in record["trials"])
         trainable = tune.with_parameters(SeqrlTrial, briefing=briefing)
         trainable.__qualname__ = SeqrlTrial.__name__  # as `top` and Ray's dashboard show it
         with stop.listening(), Display(plan.measure, trials, ended) as display:

@@ -41,7 +41,7 @@ def is_done(entry: dict[str, Any], folder: RunFolder) -> bool:
     trial = folder.trial(entry["name"]).read()
     if trial["status"] != "completed":
         return False
-    return trial.get("stopped_early") or trial["budgets"] == entry["budgets"]
+    return trial.get("stopped_early", False) or trial["budgets"] == entry["budgets"]
 
 
 def _refusal(folder: RunFolder, cause: str) -> InputError:

@@ -131,7 +131,7 @@ class Study:
     def _launch(
         self, plan: Plan, record: dict[str, Any], store: Store, address: str | None, dashboard: bool
     ) -> dict[str, dict[str, Any]]:
-        done = sum(bool(is_done(entry, store.folder)) for entry in record["trials"])
+        done = sum(is_done(entry, store.folder) for entry in record["trials"])
         total = plan.cell_count * len(plan.seeds)
         if done == len(record["trials"]) and (done >= total or not plan.adapts):
             say(f"{store.location} is already complete")

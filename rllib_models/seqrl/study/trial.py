@@ -48,9 +48,11 @@ class Trial:
             # Faults that are far apart don't add up, or no long run would survive.
             has_advanced = self._saved_step > self._failed_at
             self._attempts, self._failed_at = 1 if has_advanced else self._attempts + 1, self._step
-            if self._attempts < ATTEMPTS and not _is_final(error):
-                return False
-            self.record |= {"status": "failed", "error": describe(error)}
+            if (fault := _known_fault(error)) is None:
+                if self._attempts < ATTEMPTS:
+                    return False
+                fault = "".join(traceback.format_exception(error)).rstrip()
+            self.record |= {"status": "failed", "error": fault}
             with suppress(OSError):  # the driver hears of it through Tune all the same
                 self._publish()
             return True
@@ -167,20 +169,14 @@ class Trial:
         self._store.push(f"trials/{self.name}/{self.folder.ledger.name}")
 
 
-def describe(error: BaseException) -> str:
-    """One sentence for a fault that seqrl recognises, and the traceback for any other."""
+def _known_fault(error: BaseException) -> str | None:
+    """One sentence for a fault that seqrl recognises, and that no retry would mend."""
     cause = _cause(error)
     if isinstance(cause, OSError) and cause.errno in _DISK_FULL:
         return f"the disk is full: {cause}. Free some space, and repeat the command to go on"
     if isinstance(cause, InputError | ObjectiveError | FloatingPointError):
         return str(cause)
-    return "".join(traceback.format_exception(error)).rstrip()
-
-
-def _is_final(error: BaseException) -> bool:
-    cause = _cause(error)
-    is_full = isinstance(cause, OSError) and cause.errno in _DISK_FULL
-    return is_full or isinstance(cause, InputError | ObjectiveError | FloatingPointError)
+    return None
 
 
 def _cause(error: BaseException) -> BaseException:

@@ -17,7 +17,7 @@ POLICIES = Path(__file__).parents[2] / "shared" / "data" / "offline" / "policies
 MEDIUM_AND_EXPERT = {
     "hopper": ("sac", "cs285"),
     "halfcheetah": ("cs285", "tqc"),
-    "walker2d": ("sac", "tqc"),
+    "walker2d": ("sac", "cs285"),
 }
 STEPS = 100_000
 

@@ -63,7 +63,7 @@ class EnvBatch(VectorEnv):
         space = self.single_observation_space
         try:
             if isinstance(self._observations, np.ndarray):
-                self._observations[:] = np.reshape(observations, self._observations.shape)
+                self._observations[:] = np.array(observations).reshape(self._observations.shape)
                 return self._observations
             return concatenate(space, observations, self._observations)
         except (ValueError, TypeError, KeyError, IndexError) as error:

@@ -3,11 +3,12 @@ import math
 import numpy as np
 import pytest
 import torch
+from torch import nn
 
 from seqrl import GatedTransformer
 from seqrl.config.model import ModelSettings
 from seqrl.nn.gates import GATES
-from seqrl.nn.memory import Memory
+from seqrl.nn.memory import Memory, Reader
 from seqrl.nn.normaliser import Moments, Normaliser
 from seqrl.nn.positions import PositionTable
 from seqrl.nn.vq import VectorQuantiser
@@ -84,12 +85,14 @@ def stream_of_episodes(memory, seed):
 def test_acting_step_by_step_equals_training_in_one_pass(settings, seed):
     memory = Memory(ModelSettings(context=4, width=8, **settings))
     x, ages = stream_of_episodes(memory, seed)
-    read, width = memory.reader(lambda frames: frames), memory.reach + 1
+    read, width = Reader(nn.Identity(), memory, nn.Identity()).start(), memory.reach + 1
     with torch.no_grad():
         steps = [
             read(x[:, t : t + width].numpy(), ages[:, t + width - 1].numpy()) for t in range(20)
         ]
-        torch.testing.assert_close(torch.stack(steps, 1), memory(x, ages), atol=2e-5, rtol=1e-4)
+        torch.testing.assert_close(
+            torch.from_numpy(np.stack(steps, 1)), memory(x, ages), atol=2e-5, rtol=1e-4
+        )
 
 
 @pytest.mark.parametrize("settings", MODELS, ids=str)

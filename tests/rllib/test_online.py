@@ -12,6 +12,7 @@ from seqrl.agent import save_policy
 from seqrl.evaluation import evaluate
 from seqrl.nn.policy import Exploration
 from seqrl.nn.sequence_policy import QPolicy
+from seqrl.nn.tape import Taped
 from seqrl.rllib import A3CConfig, ActorCriticModule, DQNConfig, PPOConfig, QModule, SoftQConfig
 from seqrl.rllib.replay import Replay
 from seqrl.rllib.sampler import Sampler
@@ -246,3 +247,31 @@ def test_the_modules_learn_recall_under_stock_rllib(name):
     returns = (algorithm.train()["env_runners"]["episode_return_mean"] for _ in range(40))
     assert any(mean > 0.8 for mean in returns)
     algorithm.stop()
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("ppo", {}),
+        ("ppo", {"model.kind": "lstm", "model.layers": 2}),
+        ("ppo", {"model.gate": "gru", "model.norm": "post", "ppo.positions": "all"}),
+        ("a3c", {"model.span": "band", "model.layers": 2, "model.position": "table"}),
+        ("dqn", {"model.kind": "lstm"}),
+        ("soft-q", {"model.kind": "mlp", "q.positions": "all", "q.loss": "huber"}),
+    ],
+    ids=str,
+)
+def test_every_taped_gradient_equals_autograd_s(name, settings, monkeypatch):
+    play, compared = Taped.__call__, []
+
+    def play_and_compare(taped, **arguments):
+        outputs = play(taped, **arguments)
+        for key, expected in taped._untaped(arguments).items():
+            np.testing.assert_allclose(outputs[key], expected, atol=1e-5, rtol=1e-4)
+        compared.append("gradient" in outputs)
+        return outputs
+
+    monkeypatch.setattr(Taped, "__call__", play_and_compare)
+    env = partial(Anything, spaces.Box(-1, 1, (3,)), spaces.MultiDiscrete([2, 3]))
+    trained(name, env, BRIEF | settings)
+    assert 5 < sum(compared) < len(compared)

@@ -48,7 +48,8 @@ def clipped_surrogate(
 ) -> Tensor:
     """PPO's loss at each step (Schulman et al., 2017, eq. 7)."""
     ratio = (log_probs - old_log_probs).exp()
-    return -torch.minimum(ratio * advantages, ratio.clamp(1 - clip, 1 + clip) * advantages)
+    plain, clipped = ratio * advantages, ratio.detach().clamp(1 - clip, 1 + clip) * advantages
+    return -torch.where(plain <= clipped, plain, clipped)  # their minimum, with a cheaper gradient
 
 
 def masked_mean(terms: Tensor, valid: Tensor) -> Tensor:

@@ -29,7 +29,8 @@ class History:
         starts: np.ndarray,
     ) -> None:
         """Add what followed `actions`. `starts` marks observations that begin an episode."""
-        self.age = np.where(starts, 0, self.age + 1)
+        self.age = self.age + 1
+        self.age[starts] = 0
         self._push(policy.encode(observations, actions, rewards, self.age))
 
     @property

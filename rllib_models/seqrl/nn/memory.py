@@ -11,9 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from seqrl.config.model import ModelSettings
+from seqrl.nn.tape import Taped
 from seqrl.nn.transformer import Cache, GatedTransformer
 
-Reader = Callable[[np.ndarray, np.ndarray], Tensor]
+Layer = Callable[[Tensor], Tensor]
 
 
 class Memory(nn.Module):
@@ -42,22 +43,41 @@ class Memory(nn.Module):
         """An output at every position of a window, from that window alone. (B, reach + 1, D)"""
         return self.core(x, ages if self.banded else _within_window(ages))
 
-    def reader(self, embed: Callable[[Tensor], Tensor]) -> Reader:
-        """Reads consecutive steps for acting, for as long as the weights stay as they are.
 
-        The last frames (B, reach + 1, ...) and the newest one's age (B,) -> (B, D)
+class Reader:
+    """A memory between an embedding and a head, read one step at a time for acting."""
+
+    def __init__(self, embed: Layer, memory: Memory, head: Layer) -> None:
+        self._embed, self._memory, self._head = embed, memory, head
+        self._taped_step = Taped(self._step)
+
+    def start(self) -> Callable[[np.ndarray, np.ndarray], np.ndarray]:
+        """Reads consecutive steps, for as long as the weights stay as they are.
+
+        The last frames (B, reach + 1, ...) and the newest one's age (B,) -> the head's (B, ...)
         """
-        cache = Cache()
+        clock, past = np.zeros(1, np.int64), dict[str, np.ndarray]()
 
-        def read(frames: np.ndarray, age: np.ndarray) -> Tensor:
-            earlier = 0 if cache.clock else self.reach
-            x = embed(torch.from_numpy(frames[:, -1 - earlier :]))
-            ages = ages_before(torch.from_numpy(age), earlier)
-            if self.banded:
-                return self.core(x, ages, keep=1, cache=cache)[:, 0]
-            return self.core(x, _within_window(ages), keep=1)[:, 0]
+        def read(frames: np.ndarray, age: np.ndarray) -> np.ndarray:
+            nonlocal past
+            unread = frames[:, -1:] if past else frames
+            past = self._taped_step(frames=unread, age=age, clock=clock, **past)
+            clock[0] += unread.shape[1]
+            return past.pop("outputs")
 
         return read
+
+    def _step(
+        self, frames: Tensor, age: Tensor, clock: Tensor, **past: Tensor
+    ) -> dict[str, Tensor]:
+        x, ages = self._embed(frames), ages_before(age, frames.shape[1] - 1)
+        cache, memory = Cache(clock, list(past.values())), self._memory
+        if memory.banded and memory.reach:
+            features = memory.core(x, ages, keep=1, cache=cache)
+        else:
+            features = memory(x, ages)
+        kept = {f"past_{index}": tensor for index, tensor in enumerate(cache.kept)}
+        return kept | {"outputs": self._head(features[:, 0])}
 
 
 def ages_before(age: Tensor, count: int) -> Tensor:

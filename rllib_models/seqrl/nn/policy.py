@@ -80,5 +80,7 @@ def with_random_actions(
     """Epsilon-greedy: replace a share of the actions with random ones that aren't ruled out."""
     if exploration is None or not exploration.epsilon:
         return actions
-    random = (exploration.rng.random(logits.shape) + (logits > -np.inf)).argmax(-1)
-    return np.where(exploration.rng.random(len(actions)) < exploration.epsilon, random, actions)
+    lots, draws = exploration.rng.random(logits.shape), exploration.rng.random(len(actions))
+    if min(draws.tolist(), default=1) >= exploration.epsilon:
+        return actions
+    return np.where(draws < exploration.epsilon, (lots + (logits > -np.inf)).argmax(-1), actions)

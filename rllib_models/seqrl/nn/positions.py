@@ -1,7 +1,5 @@
 """How the transformer tells its steps apart."""
 
-from functools import lru_cache
-
 import torch
 from torch import Tensor, nn
 
@@ -14,7 +12,7 @@ class PositionTable(nn.Module):
     def __init__(self, rows: int, width: int, *, sinusoid: bool) -> None:
         super().__init__()
         if sinusoid:
-            angles = _angles(0, rows, width)
+            angles = torch.arange(rows)[:, None] * _frequencies(width)
             table = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(1)[:, :width].float()
         else:
             table = torch.randn(rows, width) * 0.02
@@ -24,13 +22,11 @@ class PositionTable(nn.Module):
         return nn.functional.embedding(positions.clamp(max=len(self.table) - 1), self.table)
 
 
-@lru_cache(maxsize=2048)
-def rotation(start: int, count: int, width: int, device: torch.device) -> Rotation:
-    """Cosines and signed sines for `rotate`, at positions from `start`. Each is (count, width)."""
-    with torch.inference_mode(False):  # the result is shared with training
-        angles = _angles(start, count, width)
-        cos, sin = angles.cos().float().to(device), angles.sin().float().to(device)
-        return torch.cat([cos, cos], dim=-1), torch.cat([-sin, sin], dim=-1)
+def rotation(positions: Tensor, width: int) -> Rotation:
+    """Cosines and signed sines for `rotate`. (T,) -> each (T, width)"""
+    frequencies = _frequencies(width, positions.device)
+    angles = positions[:, None] * torch.cat([-frequencies, frequencies])
+    return angles.cos().float(), angles.sin().float()
 
 
 def rotate(x: Tensor, by: Rotation) -> Tensor:
@@ -39,7 +35,6 @@ def rotate(x: Tensor, by: Rotation) -> Tensor:
     return (x * cos + x.roll(x.shape[-1] // 2, dims=-1) * sin).to(x.dtype)
 
 
-def _angles(start: int, count: int, width: int) -> Tensor:
+def _frequencies(width: int, device: torch.device | None = None) -> Tensor:
     # In single precision, the angles of a long episode would drift.
-    frequencies = 10_000 ** -(torch.arange(0, width, 2, dtype=torch.float64) / width)
-    return torch.arange(start, start + count, dtype=torch.float64)[:, None] * frequencies
+    return 10_000 ** -(torch.arange(0, width, 2, dtype=torch.float64, device=device) / width)

@@ -11,13 +11,15 @@ from torch import Tensor, nn
 from seqrl.config.experiment import Experiment
 from seqrl.nn.actions import ActionLayout
 from seqrl.nn.frames import FrameEncoder
-from seqrl.nn.memory import Memory
+from seqrl.nn.memory import Memory, Reader
 from seqrl.nn.normaliser import Normaliser
 from seqrl.nn.policy import Actor, Exploration, Policy, choose, with_random_actions
 
 
 class SequencePolicy(Policy):
-    """A subclass gives `heads`, on the memory's output, and `decide`, on theirs."""
+    """A subclass gives a `head` on the memory, and reads its outputs in `heads` and `decide`."""
+
+    head: nn.Linear
 
     def __init__(
         self, observations: spaces.Space, actions: spaces.Space, experiment: Experiment
@@ -34,11 +36,12 @@ class SequencePolicy(Policy):
         self.encoder = FrameEncoder(inputs, model.width, model.normalise)
         self.memory = Memory(model)
         self.reach = self.memory.reach
+        self._reader = Reader(self.encoder, self.memory, self._apply_head)
 
     def heads(self, features: Tensor) -> Any:
         raise NotImplementedError
 
-    def decide(self, features: Tensor, exploration: Exploration | None) -> np.ndarray:
+    def decide(self, outputs: np.ndarray, exploration: Exploration | None) -> np.ndarray:
         raise NotImplementedError
 
     def forward(self, frames: Tensor, ages: Tensor, everywhere: bool = False) -> Any:
@@ -57,11 +60,14 @@ class SequencePolicy(Policy):
         return self.encoder.write(inputs, len(ages))
 
     def actor(self, exploration: Exploration | None) -> Actor:
-        read = self.memory.reader(self.encoder)
+        read = self._reader.start()
         return lambda frames, age, allowed: self.decide(read(frames, age), exploration)
 
     def to_env(self, actions: np.ndarray) -> np.ndarray:
         return self.actions.to_env(self._components(actions))
+
+    def _apply_head(self, features: Tensor) -> Tensor:
+        return self.head(features)
 
     def _components(self, actions: np.ndarray) -> np.ndarray:
         return actions
@@ -93,14 +99,12 @@ class ActorCriticPolicy(SequencePolicy):
         outputs = self.head(features)
         return outputs[..., :-1], outputs[..., -1]
 
-    def decide(self, features: Tensor, exploration: Exploration | None) -> np.ndarray:
-        outputs = self.head(features).numpy()[:, :-1]
-        if not self.actions.continuous:
-            parts = (
-                np.split(outputs, np.cumsum(self.actions.counts[:-1]), axis=1)
-                if self.actions.size > 1
-                else [outputs]
-            )
+    def decide(self, outputs: np.ndarray, exploration: Exploration | None) -> np.ndarray:
+        outputs, counts = outputs[:, :-1], self.actions.counts
+        if len(counts) == 1:
+            return choose(outputs, exploration)[:, None]
+        if counts:
+            parts = np.split(outputs, np.cumsum(counts[:-1]), axis=1)
             return np.stack([choose(logits, exploration) for logits in parts], axis=1)
         if exploration is None:
             return outputs
@@ -142,9 +146,9 @@ class QPolicy(SequencePolicy):
         advantages = outputs[..., :-1]
         return advantages + (outputs[..., -1:] - advantages.mean(-1, keepdim=True))
 
-    def decide(self, features: Tensor, exploration: Exploration | None) -> np.ndarray:
+    def decide(self, outputs: np.ndarray, exploration: Exploration | None) -> np.ndarray:
         # Dueling shifts a row's values all alike, which changes no choice.
-        q = self.head(features).numpy()[:, : self.head.out_features - self.dueling]
+        q = outputs[:, : outputs.shape[1] - self.dueling]
         if self.temperature:
             return choose(q / self.temperature, exploration)
         return with_random_actions(q.argmax(-1), q, exploration)

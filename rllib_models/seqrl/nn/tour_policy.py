@@ -8,6 +8,7 @@ from gymnasium.spaces import Discrete, Space
 from torch import Tensor, nn
 
 from seqrl.config.experiment import Experiment
+from seqrl.nn.memory import Reader
 from seqrl.nn.policy import Actor, Exploration, Policy, choose
 from seqrl.nn.vq import VQVAE, Quantised
 
@@ -29,6 +30,7 @@ class TourPolicy(Policy):
         self.register_buffer("distances", torch.zeros(cities, cities))
         self.register_buffer("symmetric", torch.tensor(True))
         self.reach = self.network.encoder.reach
+        self._reader = Reader(self.network.embed, self.network.encoder, self.network.act_on)
 
     def set_map(self, distances: np.ndarray) -> None:
         self.distances.copy_(torch.tensor(distances / distance_unit(distances)))
@@ -65,12 +67,12 @@ class TourPolicy(Policy):
     def actor(self, exploration: Exploration | None) -> Actor:
         alone = self._each_city_alone()[0]
         table = self._edge_logits() + (0 if self.reach else self._scores(alone, alone))
-        rows, read = table.numpy(), self.network.encoder.reader(self.network.embed)
+        rows, read = table.numpy(), self._reader.start()
 
         def act(frames: np.ndarray, age: np.ndarray, allowed: np.ndarray | None) -> np.ndarray:
             logits = rows[frames[:, -1]]
             if self.reach:
-                logits += self._scores(self.network.act_on(read(frames, age)), alone).numpy()
+                logits += self._scores(torch.from_numpy(read(frames, age)), alone).numpy()
             if allowed is not None:
                 logits = np.where(allowed, logits, -np.inf)
             return choose(logits, exploration)

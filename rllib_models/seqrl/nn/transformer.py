@@ -16,8 +16,18 @@ from seqrl.nn.positions import PositionTable, Rotation, rotate, rotation
 class Cache:
     """The keys and values of earlier steps, for acting. It holds only while the weights do."""
 
-    clock: int = 0
-    layers: dict[nn.Module, tuple[Tensor, Tensor]] = field(default_factory=dict)
+    clock: Tensor
+    """The steps so far."""
+    past: list[Tensor]
+    """Each layer's keys, then its values. Empty before the first call."""
+    kept: list[Tensor] = field(default_factory=list)
+    """The `past` of the next call, which this one fills."""
+
+    def extend(self, new: Tensor, context: int) -> Tensor:
+        """The next tensor of the past, followed by `new`. (B, heads, steps, D / heads)"""
+        whole = torch.cat([self.past[len(self.kept)], new], 2) if self.past else new
+        self.kept.append(whole[:, :, max(0, whole.shape[2] - (context - 1)) :])
+        return whole
 
 
 class View(NamedTuple):
@@ -68,20 +78,18 @@ class GatedTransformer(nn.Module):
         sees further back than its age, so what lies before an episode is never read. With a
         `cache`, `x` continues the steps of earlier calls.
         """
-        steps, clock = x.shape[1], cache.clock if cache else 0
+        steps, past = x.shape[1], cache.past[0].shape[2] if cache and cache.past else 0
         kept = keep if isinstance(keep, slice) else slice(-(keep or steps), None)
-        if ages is None:
-            ages = torch.arange(clock, clock + steps, device=x.device)[None]
-        visible = partial(self._visible, ages, min(clock, self.context - 1))
-        turn = rotation(clock, steps, self.head_width, x.device) if self.rotary else None
+        times = torch.arange(steps, device=x.device) + (cache.clock if cache else 0)
+        ages = times[None] if ages is None else ages
+        visible = partial(self._visible, ages, past)
+        turn = rotation(times, self.head_width) if self.rotary else None
         if self.table is not None:
             x = x + self.table(ages)
         *early, last = self.blocks
         for block in early:
             x = block(x, View(slice(None), visible(slice(None)), turn), cache)
         x = last(x, View(kept, visible(kept), turn), cache)
-        if cache:
-            cache.clock += steps
         return self.final_norm(x)
 
     def _visible(self, ages: Tensor, past: int, queries: slice) -> Tensor:
@@ -125,7 +133,7 @@ class Attention(nn.Module):
     def forward(self, x: Tensor, view: View, cache: Cache | None) -> Tensor:
         queries, keys, values = self._split(x, view)
         if cache:
-            keys, values = self._remember(keys, values, cache)
+            keys, values = cache.extend(keys, self.context), cache.extend(values, self.context)
         attended = nn.functional.scaled_dot_product_attention(
             queries,
             keys,
@@ -150,11 +158,3 @@ class Attention(nn.Module):
             queries = rotate(queries, (cos[view.queries], sin[view.queries]))
             keys = rotate(keys, view.turn)
         return queries, keys, values
-
-    def _remember(self, keys: Tensor, values: Tensor, cache: Cache) -> tuple[Tensor, Tensor]:
-        if self in cache.layers:
-            old_keys, old_values = cache.layers[self]
-            keys, values = torch.cat([old_keys, keys], 2), torch.cat([old_values, values], 2)
-        first = max(0, keys.shape[2] - (self.context - 1))
-        cache.layers[self] = keys[:, :, first:], values[:, :, first:]
-        return keys, values

@@ -36,7 +36,7 @@ class ActorCriticModule(SequenceModule, ValueFunctionAPI):
 class ActorCriticLearner(FlatLearner):
     """A subclass gives `policy_loss`."""
 
-    critic_scale = 1.0
+    taped = True
 
     def policy_loss(self, log_probs: Tensor, batch: Batch) -> Tensor:
         raise NotImplementedError
@@ -65,14 +65,17 @@ class ActorCriticLearner(FlatLearner):
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Batch, fwd_out: dict[str, Any]
     ) -> Tensor:
-        train, valid = self.experiment.train, batch["valid"]
         log_probs, entropies = self.policy.log_prob_and_entropy(
             fwd_out["outputs"], batch["actions"]
         )
         errors = fwd_out["values"] - self.policy.returns(batch["returns"])
         terms = torch.stack([self.policy_loss(log_probs, batch), errors.square(), entropies])
-        means = masked_mean(terms, valid)
-        self.tally.add(
-            dict(zip(("actor_loss", "critic_loss", "entropy"), means.tolist(), strict=True))
-        )
-        return means @ means.new_tensor([1, train.value_weight * self.critic_scale, -train.entropy])
+        means = masked_mean(terms, batch["valid"])
+        self.terms = dict(zip(("actor_loss", "critic_loss", "entropy"), means, strict=True))
+        return means @ batch["weights"]
+
+    def term_weights(self, critic_scale: float = 1.0) -> Tensor:
+        """A batch's `weights`: those of the actor's loss, the critic's and the entropy."""
+        train = self.experiment.train
+        weights = [1, train.value_weight * critic_scale, -train.entropy]
+        return torch.tensor(weights, device=self.device)

@@ -34,7 +34,7 @@ class DecoupledA3CLearner(FlatLearner):
             "states": episodes.states[:, :-1],
             "terminated": episodes.terminated,
         }
-        self.learn({name: torch.from_numpy(array) for name, array in arrays.items()}, budget_used)
+        self.learn(arrays, budget_used)
 
     def compute_loss_for_module(
         self, *, module_id: str, config: Any, batch: Batch, fwd_out: dict[str, Any]
@@ -105,7 +105,7 @@ class DecoupledQLearner(TargetLearner):
             self.replay[name] = np.concatenate([self.replay.get(name, new[:0]), new])[-q.replay :]
         for _ in range(q.updates):
             rows = self.rng.integers(len(self.replay["valid"]), size=q.batch)
-            self.learn({k: torch.from_numpy(v[rows]) for k, v in self.replay.items()}, budget_used)
+            self.learn({k: v[rows] for k, v in self.replay.items()}, budget_used)
             self.target.follow(q.target_rate)
 
     def compute_loss_for_module(

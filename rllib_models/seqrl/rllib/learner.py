@@ -3,11 +3,13 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from ray.rllib.core import DEFAULT_MODULE_ID
 from ray.rllib.core.learner.torch.torch_learner import TorchLearner
 from torch import Tensor, nn
 
+from seqrl.nn.tape import Taped
 from seqrl.rllib.tally import Tally
 from seqrl.rllib.weights import FlatAdamW, FlatWeights, TargetNetwork
 from seqrl.seeding import Purpose, draw_seeds, stream
@@ -20,6 +22,9 @@ Batch = dict[str, Any]
 class FlatLearner(TorchLearner):
     """A subclass gives `compute_loss_for_module`. This takes its gradients, and applies them."""
 
+    taped = False
+    """Whether the loss depends on the batch and the weights alone, in shapes that recur."""
+
     def build(self) -> None:
         self.experiment = self.config.experiment
         self.rng = stream(self.config.root_seed, Purpose.BATCHES)
@@ -27,6 +32,8 @@ class FlatLearner(TorchLearner):
         self.updates = self.non_finite = self._non_finite_in_a_row = 0
         torch.manual_seed(draw_seeds(stream(self.config.root_seed, Purpose.WEIGHTS), 1)[0])
         super().build()
+        on_tape = self.taped and self.device.type == "cpu"
+        self._tape = Taped(self.differentiate) if on_tape else None
 
     def configure_optimizers_for_module(self, module_id: str, config: Any = None) -> None:
         self.rl_module = self.module[module_id]
@@ -53,14 +60,33 @@ class FlatLearner(TorchLearner):
         )
 
     def gradient(self, batch: Batch) -> Tensor:
+        """`batch` holds tensors or arrays, and flags."""
+        outputs: dict[str, Any]
+        if self._tape:
+            outputs = self._tape(
+                **{k: v.numpy() if isinstance(v, Tensor) else v for k, v in batch.items()}
+            )
+        else:
+            outputs = self.differentiate(
+                **{
+                    k: torch.from_numpy(v).to(self.device) if isinstance(v, np.ndarray) else v
+                    for k, v in batch.items()
+                }
+            )
+        gradient = torch.as_tensor(outputs.pop("gradient"))
+        self.tally.add(outputs)
+        return gradient
+
+    def differentiate(self, **batch: Any) -> dict[str, Tensor]:
+        """The gradient, the loss, and the `terms` that computing it set out as metrics."""
+        self.terms: dict[str, Tensor] = {}
         loss = self.loss(batch)
-        self.tally.add({"loss": loss})
-        return self.weights.gradient(loss)
+        return {"gradient": self.weights.gradient(loss), "loss": loss, **self.terms}
 
     def apply_gradient(self, gradient: Tensor, budget_used: float) -> None:
         """One step of each group's optimiser. A gradient that isn't finite is dropped."""
         parts = self.weights.split(gradient.to(self.weights.buffer.device))
-        norms = {name: float(part.norm()) for name, part in parts.items()}
+        norms = {name: float(torch.linalg.vector_norm(part)) for name, part in parts.items()}
         if not math.isfinite(sum(norms.values())):
             self._count_non_finite()
             return

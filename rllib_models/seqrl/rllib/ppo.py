@@ -27,24 +27,24 @@ class PPOLearner(ActorCriticLearner):
         gae_lambda = 1.0 if ppo.returns == "monte-carlo" else self.experiment.train.gae_lambda
         batch, returns = self.with_targets(batch, gae_lambda)
         self.policy.returns.absorb(returns)
-        if ppo.balance_critic:
-            self.critic_scale = 1 / max(MIN_CRITIC_ERROR, self._critic_error(batch))
-        everywhere = ppo.positions == "all"
-        pieces = self._windows(batch) if everywhere else self._segments(batch)
+        error = self._critic_error(batch.pop("errors"), batch["valid"]) if ppo.balance_critic else 1
+        shared: Batch = {"weights": self.term_weights(1 / max(MIN_CRITIC_ERROR, error))}
+        if ppo.positions == "all":
+            pieces, shared["everywhere"] = self._windows(batch), True
+        else:
+            pieces = self._segments(batch)
         envs, count = pieces["valid"].shape[:2]
         for _ in range(ppo.epochs):
             order = torch.from_numpy(self.rng.permutation(envs * count)).to(self.device)
             for chosen in order.tensor_split(min(ppo.minibatches, len(order))):
                 rows, columns = chosen // count, chosen % count
                 minibatch = {name: piece[rows, columns] for name, piece in pieces.items()}
-                self.learn(
-                    minibatch | {"everywhere": True} if everywhere else minibatch, budget_used
-                )
+                self.learn(minibatch | shared, budget_used)
 
-    def _critic_error(self, batch: Batch) -> float:
+    def _critic_error(self, errors: Tensor, valid: Tensor) -> float:
         """Its root mean square, in the returns' standard units."""
-        squares = (batch["errors"] / self.policy.returns.deviation).square()
-        return float(masked_mean(squares, batch["valid"]).sqrt())
+        squares = (errors / self.policy.returns.deviation).square()
+        return float(masked_mean(squares, valid).sqrt())
 
     def _segments(self, batch: Batch) -> Batch:
         """Runs of steps, each with the frames before it. (B, T, ...) -> (B, segments, S, ...)"""

@@ -71,6 +71,8 @@ class QModule(SequenceModule, QNetAPI, TargetNetworkAPI):
 
 
 class QLearner(TargetLearner):
+    taped = True
+
     def build(self) -> None:
         super().build()
         q = self.experiment.q
@@ -82,11 +84,8 @@ class QLearner(TargetLearner):
         q = self.experiment.q
         self._refresh_normaliser()
         for _ in range(q.updates):
-            arrays = self.replay.sample(q.batch, self.rng)
-            arrays["rewards"] /= self.replay.reward_unit  # so that one rate suits any scale
-            batch = {
-                name: torch.from_numpy(array).to(self.device) for name, array in arrays.items()
-            }
+            batch: Batch = self.replay.sample(q.batch, self.rng)
+            batch["rewards"] /= self.replay.reward_unit  # so that one rate suits any scale
             everywhere = q.positions == "all" and self.policy.reach > 0
             if not everywhere and self.policy.reach:
                 batch |= {

@@ -30,7 +30,7 @@ class Rollout:
 
     @property
     def steps(self) -> int:
-        return int(self.valid.sum())
+        return int(np.count_nonzero(self.valid))
 
     def tensors(self, device: torch.device | None = None) -> dict[str, torch.Tensor]:
         return {
@@ -59,41 +59,43 @@ class Sampler:
         if self.whole_episodes:
             self._reset(policy)
         act, history = policy.actor(exploration), self._history
-        shape = self.env.num_envs, self.steps
-        rewards, terminated = np.zeros(shape, np.float32), np.zeros(shape, bool)
-        valid, idle = np.zeros(shape, bool), np.zeros(self.env.num_envs, bool)
-        actions, masks, returns = [], [], []
-        for step in range(min(self.steps, limit or self.steps)):
+        idle, steps, returns = np.zeros(self.env.num_envs, bool), [], []
+        for _ in range(min(self.steps, limit or self.steps)):
             allowed, starts = policy.allowed(self._observations), self._ended
             chosen = act(history.window, history.age, allowed)
             self._observations, reward, over, cut, _ = self.env.step(policy.to_env(chosen))
             history.observe(policy, self._observations, chosen, reward, starts)
             idle = idle | starts if self.whole_episodes else starts
-            actions.append(chosen)
-            masks.append(allowed)
-            rewards[:, step], terminated[:, step], valid[:, step] = reward, over, ~idle
+            steps.append((chosen, reward.astype(np.float32), over.copy(), idle, allowed))
             self._ended = over | cut
             self._returns += reward
-            if self._ended.any():
-                returns += self._returns[self._ended & ~idle].tolist()
-                self._returns[self._ended] = 0
-                if self.whole_episodes and (idle | self._ended).all():
-                    break
-        taken = len(actions)
-        frames, ages = history.recent(taken + 1)
-        require_finite(frames, rewards)
-        return Rollout(
+            for env in self._ended.nonzero()[0].tolist():
+                if not idle[env]:
+                    returns.append(float(self._returns[env]))
+                self._returns[env] = 0
+            if self.whole_episodes and (idle | self._ended).all():
+                break
+        actions, rewards, terminated, idles, masks = zip(*steps, strict=True)
+        frames, ages = history.recent(len(steps) + 1)
+        rollout = Rollout(
             frames=frames,
             ages=ages,
-            actions=np.stack(actions, axis=1),
-            rewards=rewards[:, :taken],
-            terminated=terminated[:, :taken],
-            valid=valid[:, :taken],
-            allowed=None if masks[0] is None else np.stack(masks, axis=1),  # type: ignore[arg-type]
+            actions=_by_env(actions),
+            rewards=_by_env(rewards),
+            terminated=_by_env(terminated),
+            valid=~_by_env(idles),
+            allowed=None if masks[0] is None else _by_env(masks),
             returns=returns,
         )
+        require_finite(frames, rollout.rewards)
+        return rollout
 
     def _reset(self, policy: Policy) -> None:
         self._observations, _ = self.env.reset()
         self._ended[:], self._returns[:] = False, 0
         self._history.observe(policy, self._observations, None, self._returns, ~self._ended)
+
+
+def _by_env(steps: tuple[Any, ...]) -> np.ndarray:
+    """T arrays of (B, ...) -> (B, T, ...)"""
+    return np.array(steps).swapaxes(0, 1).copy()

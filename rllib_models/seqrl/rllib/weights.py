@@ -1,6 +1,7 @@
 """A network's parameters as one array, so that a copy, a message or an Adam step is one call."""
 
 import copy
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -21,22 +22,25 @@ class FlatWeights:
         self.buffer = nn.utils.parameters_to_vector(parameters).detach()
         nn.utils.vector_to_parameters(self.buffer, parameters)
         self.sizes = {name: sum(p.numel() for p in group) for name, group in groups.items()}
+        bounds = pairwise(accumulate(self.sizes.values(), initial=0))
+        self._spans = {name: slice(*pair) for name, pair in zip(groups, bounds, strict=True)}
 
     def split(self, flat: Tensor) -> dict[str, Tensor]:
         """Each trained group's part of the weights, or of a gradient."""
-        sizes = list(self.sizes.values())
-        return dict(zip(self.sizes, flat[: sum(sizes)].split(sizes), strict=True))
+        return {name: flat[span] for name, span in self._spans.items()}
 
     def gradient(self, loss: Tensor) -> Tensor:
         parts = torch.autograd.grad(loss, self.trained, materialize_grads=True)
         return torch.cat([part.reshape(-1) for part in parts])
 
     def get(self) -> np.ndarray:
-        return self.buffer.to("cpu", copy=True).numpy()
+        return self.buffer.cpu().numpy().copy()
 
     def set(self, weights: np.ndarray) -> None:
-        # An array from Ray's store is read-only, which torch warns of.
-        self.buffer.copy_(torch.from_numpy(np.require(weights, requirements="W")))
+        if self.buffer.is_cpu:
+            self.buffer.numpy()[:] = weights
+        else:
+            self.buffer.copy_(torch.tensor(weights))
 
 
 class FlatAdamW(torch.optim.Optimizer):

@@ -1,0 +1,216 @@
+"""Replaying a small network's kernels, as a CUDA graph does on a GPU.
+
+A small network spends most of its time in Python, in autograd and in making views. A tape
+records the kernels of one call, and later runs them alone, on the same memory.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_map_only
+
+MAX_BYTES = 2**26  # past this the kernels are all the cost, and a tape only holds memory
+MAX_TAPES = 4
+SMALL_GELU = 2**14
+
+aten = torch.ops.aten
+Kernel = Callable[[], Any]
+Function = Callable[..., dict[str, Tensor]]
+Arrays = dict[str, np.ndarray]
+
+
+class Taped:
+    """A function of named tensors on the CPU, called with arrays. Each set of shapes gets a tape.
+
+    It must depend on its arguments and on weights alone, and never branch on a tensor's values.
+    Weights may change in place, but not move.
+    """
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+        self._tapes: dict[tuple[Any, ...], Callable[[dict[str, Any]], Arrays]] = {}
+
+    def __call__(self, **arguments: Any) -> Arrays:
+        key = (*arguments, *[getattr(value, "shape", value) for value in arguments.values()])
+        if key not in self._tapes:
+            if len(self._tapes) == MAX_TAPES:
+                del self._tapes[next(iter(self._tapes))]
+            try:
+                self._tapes[key] = _Tape(self._function, arguments).play
+            except _TooLargeError:
+                self._tapes[key] = self._untaped
+        return self._tapes[key](arguments)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_tapes": {}}  # a copy has other weights
+
+    def _untaped(self, arguments: dict[str, Any]) -> Arrays:
+        return _as_arrays(self._function(**_as_own_tensors(arguments)))
+
+
+class _Tape:
+    def __init__(self, function: Function, arguments: dict[str, Any]) -> None:
+        with_grad = torch.is_grad_enabled()
+        # Inference mode would hand over composite operations whole, not as their kernels.
+        with torch.inference_mode(False), torch.set_grad_enabled(with_grad):
+            inputs = _as_own_tensors(arguments)
+            with _Recorder() as recorder:
+                outputs = function(**inputs)
+        self._inputs, self._outputs, wanted = (
+            _as_arrays(inputs),
+            _as_arrays(outputs),
+            _memory(outputs),
+        )
+        calls = _needed(_varying(recorder.calls), wanted)
+        self._kernels = [_quickest(call, _bound(call, wanted)) for call in calls]
+
+    def play(self, arguments: dict[str, Any]) -> Arrays:
+        for name, array in self._inputs.items():
+            array[...] = arguments[name]
+        for kernel in self._kernels:
+            kernel()
+        return {name: array.copy() for name, array in self._outputs.items()}
+
+
+class _TooLargeError(Exception):
+    pass
+
+
+class _Call(NamedTuple):
+    op: Any
+    args: tuple[Any, ...]
+    kwargs: dict[str, Any]
+    result: Any
+
+    @property
+    def reads(self) -> set[int]:
+        name = self.op.overloadpacket.__name__
+        takes_only_a_shape = name.endswith("_like") or name.startswith("new_")
+        return set() if takes_only_a_shape else _memory([self.args, self.kwargs])
+
+    @property
+    def writes(self) -> set[int]:
+        return _memory(self.result)
+
+    @property
+    def in_place(self) -> bool:
+        return self.op._schema.is_mutable
+
+
+class _Recorder(TorchDispatchMode):
+    """Notes each operation that computes. A view needs no replay, as its memory stays put."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.calls: list[_Call] = []
+        self._bytes = 0
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or torch imports its compiler, which takes seconds
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if _reads_values(op, args):
+            raise TypeError(f"{op} reads a tensor's values, which a tape can't follow")
+        result = op(*args, **(kwargs or {}))
+        call = _Call(op, *tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}, result)))
+        if torch.Tag.inplace_view not in op.tags and (call.in_place or call.writes - call.reads):
+            self.calls.append(call)
+            self._bytes += sum(tensor.nbytes for tensor in _tensors(result))
+        if self._bytes > MAX_BYTES:
+            raise _TooLargeError
+        return result
+
+
+def _reads_values(op: Any, args: Any) -> bool:
+    if op is aten.index.Tensor:
+        return any(index.dtype == torch.bool for index in _tensors(args[1]))
+    return bool({torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & {*op.tags})
+
+
+def _varying(calls: list[_Call]) -> Iterator[_Call]:
+    """Without the calls that give the same result each time, such as a mask of lags."""
+    overwritten = {address for call in calls if call.in_place for address in call.writes}
+    constant: set[int] = set()
+    for call in calls:
+        random = torch.Tag.nondeterministic_seeded in call.op.tags
+        if random or call.reads - constant or call.writes & overwritten:
+            yield call
+        else:
+            constant |= call.writes
+
+
+def _needed(calls: Iterator[_Call], wanted: set[int]) -> list[_Call]:
+    needed = []
+    for call in reversed(list(calls)):
+        if call.writes & wanted:
+            needed.append(call)
+            wanted |= call.reads
+    return needed[::-1]
+
+
+def _bound(call: _Call, wanted: set[int]) -> Kernel:
+    """The call, writing to the memory that it first gave."""
+    op, args, kwargs, result = call
+    if call.in_place:
+        return partial(op, *args, **kwargs)
+    if op in (aten._to_copy.default, aten.clone.default):
+        return partial(result.copy_, args[0])
+    # torch's functions cost half as much to call as its operators, but not all take these.
+    name, function = op.overloadpacket.__name__, op
+    with suppress(AttributeError, TypeError):
+        quicker = getattr(torch._C._VariableFunctions, name, None) or getattr(torch._C._nn, name)
+        quicker(*args, **kwargs)
+        function = quicker
+        quicker(*args, **kwargs, out=result)
+        return partial(quicker, *args, **kwargs, out=result)
+    if isinstance(result, Tensor):
+        return lambda: result.copy_(function(*args, **kwargs))
+    kept = [index for index, part in enumerate(result) if _memory(part) & wanted]
+
+    def compute_and_copy() -> None:
+        parts = function(*args, **kwargs)
+        for index in kept:
+            result[index].copy_(parts[index])
+
+    return compute_and_copy
+
+
+def _quickest(call: _Call, kernel: Kernel) -> Kernel:
+    """oneDNN takes longer to set up a small GELU than torch's own kernel takes to run it."""
+    if "gelu" not in call.op.__name__ or call.result.numel() > SMALL_GELU:
+        return kernel
+
+    def without_onednn() -> None:
+        enabled = torch._C._get_mkldnn_enabled()
+        torch._C._set_mkldnn_enabled(False)
+        kernel()
+        torch._C._set_mkldnn_enabled(enabled)
+
+    return without_onednn
+
+
+def _as_own_tensors(arguments: dict[str, Any]) -> dict[str, Any]:
+    return tree_map_only(np.ndarray, lambda array: torch.tensor(array.copy()), arguments)
+
+
+def _as_arrays(values: dict[str, Any]) -> Arrays:
+    return {k: v.detach().numpy() for k, v in values.items() if isinstance(v, Tensor)}
+
+
+def _memory(nested: Any) -> set[int]:
+    return {tensor.untyped_storage().data_ptr() for tensor in _tensors(nested)} - {0}
+
+
+def _tensors(nested: Any) -> Iterator[Tensor]:
+    if isinstance(nested, Tensor):
+        yield nested
+    elif isinstance(nested, list | tuple | dict):
+        for item in nested.values() if isinstance(nested, dict) else nested:
+            yield from _tensors(item)

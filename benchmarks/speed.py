@@ -7,11 +7,12 @@ import subprocess
 import sys
 import tempfile
 import time
-from functools import partial
+from collections import defaultdict
 from statistics import median
 
 os.environ["OMP_NUM_THREADS"] = "1"
 
+import numpy as np
 import speed_peers as peers
 import torch
 from ray import tune
@@ -32,6 +33,7 @@ DQN = MLP | {
         "double": False,
         "dueling": False,
         "learning_starts": 100,
+        "epsilon_fraction": 1e-9,
     },
 }
 DT = {
@@ -45,97 +47,73 @@ RECALL = {"env": "popgym-RepeatPreviousHard-v0", "model.span": "band"}
 
 
 class Meter(tune.Callback):
-    """At each report: the trial's steps and return, and the CPU time of all our processes."""
+    """At each report: the trial's steps, and the CPU time of all our processes."""
 
     def __init__(self):
-        self.marks = {}
+        self.marks = []
 
     def on_trial_result(self, iteration, trials, trial, result, **info):
         if result["state"]["status"] == "running":
-            mark = result["step"], cpu_seconds(children=True)
-            self.marks.setdefault(result["trial"], []).append(mark)
+            self.marks.append((result["step"], cpu_seconds(children=True)))
 
 
-def trials(preset, settings, rounds, dataset=None, **budget):
-    """Runs them one at a time through Study, as `seqrl train` does. Gives steps per CPU second."""
-    alone = {"cpus": os.cpu_count(), "evaluation.episodes": 1}
-    experiment = Experiment.preset(preset).with_settings(settings | alone).with_budget(**budget)
+def trial(preset, settings, dataset=None, **budget):
+    """Runs one through Study, as `seqrl train` does. Gives steps per CPU second, and its curve."""
+    experiment = Experiment.preset(preset).with_settings(settings | {"evaluation.episodes": 1})
     meter = Meter()
     with tempfile.TemporaryDirectory() as out:
-        results = Study(experiment, seeds=rounds, callbacks=[meter], dataset=dataset).run(out)
-        curves = results.curves
-    spans = [(marks[0], marks[-1]) for marks in meter.marks.values()]
-    return [(last[0] - first[0]) / (last[1] - first[1]) for first, last in spans], curves
+        study = Study(experiment.with_budget(**budget), callbacks=[meter], dataset=dataset)
+        curve = study.run(out).curves
+    steps, seconds = np.subtract(meter.marks[-1], meter.marks[0])
+    return steps / seconds, curve
 
 
 def sampling(seconds):
-    algorithm = PPOConfig().settings(PPO).build_algo()
+    algorithm = PPOConfig().settings(PPO | {"steps": 10**9}).build_algo()
     return peers.rate(lambda: algorithm.sample()[0].steps, seconds, children=True)
 
 
-def time_to_recall(rounds):
+def time_to_recall(seed):
     """CPU seconds until the last 100 episodes average 0.9."""
-    speeds, curves = trials("recall-ppo", {}, rounds, steps=30_000)
-    solved = curves[curves.return_mean >= 0.9].groupby("seed").step.min()
-    return [solved.get(seed, float("inf")) / speed for seed, speed in enumerate(speeds)]
+    speed, curve = trial("recall-ppo", {"seed": seed})
+    return min(curve[curve.return_mean >= 0.9].step, default=np.inf) / speed
 
 
 def sweep_efficiency():
     """Over the whole command, from starting Python to the finished report."""
     with tempfile.TemporaryDirectory() as out:
-        command = [
-            sys.executable,
-            "-m",
-            "seqrl",
-            "sweep",
-            "ppo",
-            "--seeds",
-            "24",
-            "--seconds",
-            "10",
-        ]
+        arguments = "sweep ppo --seeds 24 --seconds 10 --set evaluation.episodes=10 --out"
         start = time.perf_counter()
-        subprocess.run(
-            [*command, "--set", "evaluation.episodes=10", "--out", out],
-            check=True,
-            stdout=sys.stderr,
-        )
+        command = [sys.executable, "-m", "seqrl", *arguments.split(), out]
+        subprocess.run(command, check=True, stdout=sys.stderr)
         wall = time.perf_counter() - start
         return Results(out).table.seconds.sum() / (os.cpu_count() * wall)
 
 
-def measure(rounds, seconds, wanted):
-    def each(function):
-        return [function(seconds) for _ in range(rounds)]
+def one_round(seed, seconds, quick, wanted):
+    """Each ratio's key, numerator and denominator. The two are measured one after the other."""
 
     def ours(preset, settings, **more):
-        return trials(preset, settings, rounds, seconds=seconds + 1.5, **more)[0]
+        return trial(preset, settings, seconds=seconds + 2, **more)[0]
 
     if wanted("ppo"):
-        speeds = ours("ppo", PPO)
-        yield "ppo_vs_sb3", speeds, each(peers.sb3_ppo)
-        yield "ppo_vs_rllib", speeds, each(peers.rllib_ppo)
+        speed = ours("ppo", PPO)
+        yield "ppo_vs_sb3", speed, peers.sb3_ppo(seconds)
+        yield "ppo_vs_rllib", speed, peers.rllib_ppo(seconds)
     if wanted("dqn"):
-        speeds = ours("dqn", DQN)
-        yield "dqn_vs_sb3", speeds, each(peers.sb3_dqn)
-        yield "dqn_vs_rllib", speeds, each(peers.rllib_dqn)
+        speed = ours("dqn", DQN)
+        yield "dqn_vs_sb3", speed, peers.sb3_dqn(seconds)
+        yield "dqn_vs_rllib", speed, peers.rllib_dqn(seconds)
     if wanted("sampling"):
-        yield "sampling_vs_rllib", each(sampling), each(peers.rllib_sampling)
+        yield "sampling_vs_rllib", sampling(seconds), peers.rllib_sampling(seconds)
     if wanted("dt"):
-        yield (
-            "dt_vs_transformers",
-            ours("thesis-dt", DT, dataset=peers.hopper_shaped()),
-            each(peers.transformers_dt),
-        )
+        speed = ours("thesis-dt", DT, dataset=peers.hopper_shaped())
+        yield "dt_vs_transformers", speed, peers.transformers_dt(seconds)
     if wanted("memory"):
-        times = time_to_recall(rounds)
-        # In a quick run the peer is stopped at 6 times our time, which then is a lower bound.
-        limit = (6 if rounds == 1 else 30) * median(times)
-        yield (
-            "memory_vs_recurrent_ppo",
-            list(map(partial(peers.recurrent_ppo, limit), range(rounds))),
-            times,
-        )
+        needed = time_to_recall(seed)
+        # A peer that is stopped at its limit gives a lower bound.
+        limit = min(300, (8 if quick else 100) * needed)
+        yield "memory_vs_recurrent_ppo", peers.recurrent_ppo(limit, seed), needed
     if wanted("context"):
         short, long = (ours("recall-ppo", RECALL | {"model.context": k}) for k in (4, 64))
         yield "context_64_vs_4", short, long
@@ -154,15 +132,16 @@ if __name__ == "__main__":
     def wanted(name):
         return not options.only or name in options.only.split(",")
 
+    pairs = defaultdict(list)
     with connected("local", ray_dashboard=False):
-        for key, above, below in measure(*((1, 2) if options.quick else (3, 3)), wanted):
-            ratios = [a / b for a, b in zip(above, below, strict=True)]
-            report[key] = median(ratios)
-            details[key] = {
-                "low": min(ratios),
-                "high": max(ratios),
-                "ratio_of": [median(above), median(below)],
-            }
+        for seed in range(1 if options.quick else 5):
+            for key, *pair in one_round(seed, 2 if options.quick else 4, options.quick, wanted):
+                pairs[key].append(pair)
+    for key, measured in pairs.items():
+        ratios = [above / below for above, below in measured]
+        report[key] = median(ratios)
+        medians = np.median(measured, axis=0).tolist()
+        details[key] = {"low": min(ratios), "high": max(ratios), "ratio_of": medians}
     if wanted("sweep"):
         report["sweep_efficiency"] = sweep_efficiency()
     lines = [

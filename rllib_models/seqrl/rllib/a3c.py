@@ -30,6 +30,7 @@ class Packet:
     findings: Any
     """What the worker's learner passes to the central one, such as statistics or a best tour."""
     seconds: float
+    node: str
 
 
 class A3CRunner(ArrayEnvRunner):
@@ -39,6 +40,7 @@ class A3CRunner(ArrayEnvRunner):
         on_cpu = self.config.copy(copy_frozen=False).learners(num_gpus_per_learner=0)
         self.learner = on_cpu.build_learner(spaces=self.get_spaces())
         self.module, self.weights = self.learner.rl_module, self.learner.weights
+        self._node = ray.get_runtime_context().get_node_id()
 
     def compute_gradient(self, order: Order) -> Packet:
         start = time.perf_counter()
@@ -46,7 +48,9 @@ class A3CRunner(ArrayEnvRunner):
         batch, findings = self.learner.prepare(rollout, order)
         gradient = self.learner.gradient(batch).numpy()
         metrics, seconds = self.learner.tally.take_means(), time.perf_counter() - start
-        return Packet(gradient, rollout.steps, rollout.returns, metrics, findings, seconds)
+        return Packet(
+            gradient, rollout.steps, rollout.returns, metrics, findings, seconds, self._node
+        )
 
 
 class AsynchronousGradients(SeqAlgorithm):
@@ -59,6 +63,7 @@ class AsynchronousGradients(SeqAlgorithm):
         """Gradients from weights before this update are dropped, whatever their staleness."""
         self._in_flight: dict[ray.ObjectRef, tuple[int, int]] = {}  # worker, and weights' update
         self._staleness: list[int] = []
+        self._nodes: set[str] = set()
         self._workers: defaultdict[int, list[float]] = defaultdict(lambda: [0, 0.0])
 
     def train_round(self) -> None:
@@ -90,6 +95,7 @@ class AsynchronousGradients(SeqAlgorithm):
             self.dropped_stale += 1
         else:
             self.learner.apply_gradient(torch.tensor(packet.gradient), self.budget_used)
+            self._nodes.add(packet.node)
         self.after_gradient()
 
     def after_gradient(self) -> None:
@@ -115,8 +121,10 @@ class AsynchronousGradients(SeqAlgorithm):
             "staleness_mean": float(np.mean(self._staleness or [0])),
             "staleness_max": max(self._staleness, default=0),
             "dropped_stale": self.dropped_stale,
+            "gradient_nodes": len(self._nodes),
         }
         self._staleness.clear()
+        self._nodes.clear()
         for worker, (steps, seconds) in sorted(self._workers.items()):
             row[f"worker_{worker}_steps"] = steps
             row[f"worker_{worker}_steps_per_second"] = steps / seconds

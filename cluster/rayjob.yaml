@@ -1,7 +1,6 @@
 # A KubeRay job that scales GPU workers from zero. It has never been launched.
-# Build cluster/Dockerfile, edit the lines marked EDIT, and then:
+# It needs KubeRay 1.6 or later. Build cluster/Dockerfile, edit the lines marked EDIT, and then:
 #
-#   kubectl create secret generic seqrl-token --from-literal=auth_token="$(openssl rand -hex 32)"
 #   kubectl apply -f cluster/rayjob.yaml
 apiVersion: ray.io/v1
 kind: RayJob
@@ -15,8 +14,7 @@ spec:
     rayVersion: "2.61.0"
     enableInTreeAutoscaling: true
     authOptions:
-      mode: token
-      secretName: seqrl-token
+      mode: token # KubeRay makes the token, and keeps it in a Secret
     headGroupSpec:
       serviceType: ClusterIP
       template:

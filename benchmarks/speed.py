@@ -44,17 +44,18 @@ DT = {
     "evaluation.every": None,
 }
 RECALL = {"env": "popgym-RepeatPreviousHard-v0", "model.span": "band"}
+LOWER_BOUNDS = set()  # the ratios whose peer was stopped before it had finished
 
 
 class Meter(tune.Callback):
-    """At each report: the trial's steps, and the CPU time of all our processes."""
+    """At each report: the trial's steps and clock, and the CPU time of all our processes."""
 
     def __init__(self):
         self.marks = []
 
     def on_trial_result(self, iteration, trials, trial, result, **info):
         if result["state"]["status"] == "running":
-            self.marks.append((result["step"], cpu_seconds(children=True)))
+            self.marks.append((result["step"], result["seconds"], cpu_seconds(children=True)))
 
 
 def trial(preset, settings, dataset=None, **budget):
@@ -64,8 +65,10 @@ def trial(preset, settings, dataset=None, **budget):
     with tempfile.TemporaryDirectory() as out:
         study = Study(experiment.with_budget(**budget), callbacks=[meter], dataset=dataset)
         curve = study.run(out).curves
-    steps, seconds = np.subtract(meter.marks[-1], meter.marks[0])
-    return steps / seconds, curve
+    if len(meter.marks) < 2:
+        sys.exit(f"{preset} ended before its second report, so it can't be timed")
+    steps, clock, cpu = np.subtract(meter.marks[-1], meter.marks[0])
+    return steps / cpu, curve.assign(cpu_seconds=curve.seconds * cpu / clock)
 
 
 def sampling(seconds):
@@ -74,9 +77,9 @@ def sampling(seconds):
 
 
 def time_to_recall(seed):
-    """CPU seconds until the last 100 episodes average 0.9."""
-    speed, curve = trial("recall-ppo", {"seed": seed})
-    return min(curve[curve.return_mean >= 0.9].step, default=np.inf) / speed
+    """CPU seconds from the first step until the last 100 episodes average 0.9."""
+    _, curve = trial("recall-ppo", {"seed": seed}, steps=100_000)
+    return min(curve[curve.return_mean >= 0.9].cpu_seconds, default=np.inf)
 
 
 def sweep_efficiency():
@@ -111,9 +114,10 @@ def one_round(seed, seconds, quick, wanted):
         yield "dt_vs_transformers", speed, peers.transformers_dt(seconds)
     if wanted("memory"):
         needed = time_to_recall(seed)
-        # A peer that is stopped at its limit gives a lower bound.
-        limit = min(300, (8 if quick else 100) * needed)
-        yield "memory_vs_recurrent_ppo", peers.recurrent_ppo(limit, seed), needed
+        limit = 20 if quick else 120
+        if (theirs := peers.recurrent_ppo(limit, seed)) >= limit:
+            LOWER_BOUNDS.add("memory_vs_recurrent_ppo")
+        yield "memory_vs_recurrent_ppo", theirs, needed
     if wanted("context"):
         short, long = (ours("recall-ppo", RECALL | {"model.context": k}) for k in (4, 64))
         yield "context_64_vs_4", short, long
@@ -142,6 +146,7 @@ if __name__ == "__main__":
         report[key] = median(ratios)
         medians = np.median(measured, axis=0).tolist()
         details[key] = {"low": min(ratios), "high": max(ratios), "ratio_of": medians}
+        details[key] |= {"lower_bound": True} if key in LOWER_BOUNDS else {}
     if wanted("sweep"):
         report["sweep_efficiency"] = sweep_efficiency()
     lines = [

@@ -26,7 +26,7 @@ def cpu_seconds(children):
     total = time.process_time()
     for child in psutil.Process().children(recursive=True) if children else ():
         with suppress(psutil.Error):
-            total += sum(child.cpu_times()[:2])
+            total += sum(child.cpu_times()[:4])  # with those of its children that have ended
     return total
 
 
@@ -88,7 +88,7 @@ def rllib_rate(algorithm, seconds):
 
 def rllib_ppo(seconds):
     config = ppo.PPOConfig().training(
-        train_batch_size_per_learner=2048, minibatch_size=256, num_epochs=4
+        train_batch_size_per_learner=2048, minibatch_size=256, num_epochs=4, use_kl_loss=False
     )
     return rllib_rate(stock(config, 16), seconds)
 
@@ -102,7 +102,7 @@ def rllib_dqn(seconds):
         dueling=False,
         replay_buffer_config={"type": "EpisodeReplayBuffer", "capacity": 100_000},
     )
-    config.reporting(min_sample_timesteps_per_iteration=128, min_time_s_per_iteration=0)
+    config.reporting(min_sample_timesteps_per_iteration=512, min_time_s_per_iteration=0)
     return rllib_rate(stock(config, 1), seconds)
 
 

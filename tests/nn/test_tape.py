@@ -44,6 +44,16 @@ def test_other_shapes_and_flags_get_tapes_of_their_own_up_to_a_limit():
     assert len(doubler.taped._tapes) == tape.MAX_TAPES
 
 
+def test_a_scalar_or_a_dtype_is_never_taken_for_an_earlier_one():
+    taped = Taped(lambda x, k: {"y": x * float(k)})
+    calls = [
+        (np.array([1]), np.float32(1)),
+        (floats(0.5), np.float32(1)),
+        (floats(0.5), np.float32(4)),
+    ]
+    assert [taped(x=x, k=k)["y"].item() for x, k in calls] == [1, 0.5, 2]
+
+
 def test_a_copy_reads_its_own_weights():
     doubler = Doubler()
     doubler.taped(x=floats(1))
@@ -54,18 +64,26 @@ def test_a_copy_reads_its_own_weights():
 
 def test_memory_that_is_added_to_starts_afresh_and_an_argument_is_never_changed():
     def add_up(x):
-        total = torch.zeros(2)
+        total = torch.zeros(2) + torch.tensor([0.0, 1]).add_(x)
         total[:1] += x.mul_(2)
         return {"total": total.unsqueeze_(0), "noise": torch.rand(1)}
 
     taped, x = Taped(add_up), floats(3)
     results = [taped(x=x) for _ in range(3)]
-    assert [result["total"].tolist() for result in results] == [[[6, 0]]] * 3
+    assert [result["total"].tolist() for result in results] == [[[9, 4]]] * 3
     assert len({result["noise"].item() for result in results}) == 3
     assert x.tolist() == [3]
 
 
-@pytest.mark.parametrize("function", [lambda x: x * x.sum().item(), lambda x: x[x > 0]])
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x * x.sum().item(),
+        lambda x: x[x > 0],
+        lambda x: x * x.tolist()[0],
+        lambda x: torch.from_numpy(x.numpy() + 1),
+    ],
+)
 def test_a_function_that_reads_values_is_refused(function):
     with pytest.raises(TypeError, match="a tape can't follow"):
         Taped(lambda x: {"y": function(x)})(x=floats(1, -1))

@@ -47,6 +47,19 @@ def test_ordinary_oddities_are_handled_and_told(tmp_path):
     assert ["flattened" in data.notes[0], "no 'timeouts'" in data.notes[1]] == [True, True]
 
 
+def test_a_mixture_of_two_envs_is_noted_and_a_damaged_version_is_refused(tmp_path):
+    for name, attributes in {
+        "a": {"env": "A-v0"},
+        "b": {"env": "B-v0"},
+        "c": {"seqrl_format": "x"},
+    }.items():
+        with h5py.File(saved(tmp_path / name), "a") as file:
+            file.attrs.update(attributes)
+    assert "from A-v0 and B-v0" in Dataset.load(f"{tmp_path}/a+{tmp_path}/b").notes[-1]
+    with pytest.raises(InputError, match="'seqrl_format' is 'x'"):
+        Dataset.load(tmp_path / "c")
+
+
 def test_mixing_and_cutting_keep_episodes_whole(tmp_path):
     path = saved(tmp_path / "a.hdf5")
     mixed = Dataset.load(f"{path}+{path}")

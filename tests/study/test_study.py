@@ -53,6 +53,7 @@ def test_a_tour_from_two_workers_is_polished_apart(cli, tmp_path):
     assert problem.score(read_tour(result["tour_file"], 52)) == problem.score(result["sequence"])
     assert problem.score(result["sequence"]) == result["score"] < result["policy_score"]
     assert {"worker_1_steps", "worker_2_steps"} < set(seqrl.Results(tmp_path).curves)
+    assert seqrl.Results(tmp_path).curves.gradient_nodes.max() == 1
     assert (tmp_path / "figures" / "tour.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -92,6 +93,15 @@ def test_a_study_is_extended_and_never_rerun_or_changed(tmp_path):
     assert damaged.name in record_of(trial)["warnings"][0]
     assert (trial / "metrics.jsonl").read_text().splitlines()[: len(before)] == kept
     assert steps_of(trial) == sorted(set(steps_of(trial)))
+
+
+def test_without_out_more_seeds_extend_a_study_and_fewer_get_their_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("SEQRL_RUNS", str(tmp_path))
+    first = Study(QUICK).run()
+    more = Study(QUICK.with_settings({"cpus": 1}), seeds=2).run()
+    assert more.location == first.location
+    assert more.table.seconds[0] == first.table.seconds[0]
+    assert Study(QUICK).run().location == f"{first.location}-1"
 
 
 def test_failing_trials_say_why_and_the_others_finish(cli, tmp_path):

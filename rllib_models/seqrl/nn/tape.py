@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_map_only
 
 MAX_BYTES = 2**26  # past this the kernels are all the cost, and a tape only holds memory
 MAX_TAPES = 4
 SMALL_GELU = 2**14
+_READS_VALUES = "{} reads a tensor's values, which a tape can't follow"
 
 aten = torch.ops.aten
 Kernel = Callable[[], Any]
@@ -37,7 +39,8 @@ class Taped:
         self._tapes: dict[tuple[Any, ...], Callable[[dict[str, Any]], Arrays]] = {}
 
     def __call__(self, **arguments: Any) -> Arrays:
-        key = (*arguments, *[getattr(value, "shape", value) for value in arguments.values()])
+        forms = [(v.shape, v.dtype) if isinstance(v, np.ndarray) else v for v in arguments.values()]
+        key = (*arguments, *forms)
         if key not in self._tapes:
             if len(self._tapes) == MAX_TAPES:
                 del self._tapes[next(iter(self._tapes))]
@@ -60,15 +63,11 @@ class _Tape:
         # Inference mode would hand over composite operations whole, not as their kernels.
         with torch.inference_mode(False), torch.set_grad_enabled(with_grad):
             inputs = _as_own_tensors(arguments)
-            with _Recorder() as recorder:
+            with _NoExports(), _Recorder() as recorder:
                 outputs = function(**inputs)
-        self._inputs, self._outputs, wanted = (
-            _as_arrays(inputs),
-            _as_arrays(outputs),
-            _memory(outputs),
-        )
-        calls = _needed(_varying(recorder.calls), wanted)
-        self._kernels = [_quickest(call, _bound(call, wanted)) for call in calls]
+        self._inputs, self._outputs = _as_arrays(inputs), _as_arrays(outputs)
+        calls, wanted = _needed(_varying(recorder.calls), _memory(outputs))
+        self._kernels = [_bound(_without_onednn(call), wanted) for call in calls]
 
     def play(self, arguments: dict[str, Any]) -> Arrays:
         for name, array in self._inputs.items():
@@ -117,7 +116,9 @@ class _Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         if _reads_values(op, args):
-            raise TypeError(f"{op} reads a tensor's values, which a tape can't follow")
+            raise TypeError(_READS_VALUES.format(op))
+        if op is aten.lift_fresh.default:  # a literal, which later calls may write to
+            op = aten.clone.default
         result = op(*args, **(kwargs or {}))
         call = _Call(op, *tree_map_only(Tensor, Tensor.detach, (args, kwargs or {}, result)))
         if torch.Tag.inplace_view not in op.tags and (call.in_place or call.writes - call.reads):
@@ -126,6 +127,15 @@ class _Recorder(TorchDispatchMode):
         if self._bytes > MAX_BYTES:
             raise _TooLargeError
         return result
+
+
+class _NoExports(TorchFunctionMode):
+    """These read values without any operation that the recorder would see."""
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func in (Tensor.tolist, Tensor.numpy, Tensor.__array__):
+            raise TypeError(_READS_VALUES.format(func.__name__))
+        return func(*args, **(kwargs or {}))
 
 
 def _reads_values(op: Any, args: Any) -> bool:
@@ -146,13 +156,14 @@ def _varying(calls: list[_Call]) -> Iterator[_Call]:
             constant |= call.writes
 
 
-def _needed(calls: Iterator[_Call], wanted: set[int]) -> list[_Call]:
-    needed = []
+def _needed(calls: Iterator[_Call], outputs: set[int]) -> tuple[list[_Call], set[int]]:
+    """The calls that the outputs depend on, and all the memory that matters to them."""
+    needed, wanted = [], set(outputs)
     for call in reversed(list(calls)):
         if call.writes & wanted:
             needed.append(call)
             wanted |= call.reads
-    return needed[::-1]
+    return needed[::-1], wanted
 
 
 def _bound(call: _Call, wanted: set[int]) -> Kernel:
@@ -162,7 +173,7 @@ def _bound(call: _Call, wanted: set[int]) -> Kernel:
         return partial(op, *args, **kwargs)
     if op in (aten._to_copy.default, aten.clone.default):
         return partial(result.copy_, args[0])
-    # torch's functions cost half as much to call as its operators, but not all take these.
+    # torch's functions cost half as much to call as its operators, but only a try shows what fits.
     name, function = op.overloadpacket.__name__, op
     with suppress(AttributeError, TypeError):
         quicker = getattr(torch._C._VariableFunctions, name, None) or getattr(torch._C._nn, name)
@@ -182,18 +193,14 @@ def _bound(call: _Call, wanted: set[int]) -> Kernel:
     return compute_and_copy
 
 
-def _quickest(call: _Call, kernel: Kernel) -> Kernel:
-    """oneDNN takes longer to set up a small GELU than torch's own kernel takes to run it."""
+def _without_onednn(call: _Call) -> _Call:
+    """oneDNN takes longer to set up a small GELU than torch takes to run it, and shuns strides."""
+    tensors = list(_tensors(call))
     if "gelu" not in call.op.__name__ or call.result.numel() > SMALL_GELU:
-        return kernel
-
-    def without_onednn() -> None:
-        enabled = torch._C._get_mkldnn_enabled()
-        torch._C._set_mkldnn_enabled(False)
-        kernel()
-        torch._C._set_mkldnn_enabled(enabled)
-
-    return without_onednn
+        return call
+    if not all(tensor.is_contiguous() and tensor.numel() % 2 == 0 for tensor in tensors):
+        return call
+    return _Call(call.op, *tree_map_only(Tensor, lambda x: x.view(-1, 2).T, call[1:]))
 
 
 def _as_own_tensors(arguments: dict[str, Any]) -> dict[str, Any]:

@@ -59,7 +59,10 @@ def benchmark_of(env: str | None) -> Benchmark | None:
 def read_hdf5(path: Path) -> tuple[dict[str, np.ndarray], str | None]:
     """The arrays, and the environment if `seqrl collect` wrote the file."""
     with opened(path) as file:
-        if file.attrs.get("seqrl_format", FORMAT) > FORMAT:
+        version = file.attrs.get("seqrl_format", FORMAT)
+        if not isinstance(version, int | np.integer):
+            raise InputError(f"{path}: 'seqrl_format' is {version!r}, not a whole number")
+        if version > FORMAT:
             raise InputError(f"{path} has a newer format than this seqrl reads; upgrade seqrl")
         keys = [*REQUIRED, "timeouts"] if "timeouts" in file else REQUIRED
         env = file.attrs.get("env")

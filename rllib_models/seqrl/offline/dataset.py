@@ -81,6 +81,10 @@ class Dataset:
                         f"'{key}' has rows of shape {ours} in {first.name}, "
                         f"but {theirs} in {part.name}"
                     )
+        notes = [f"{part.name}: {note}" for part in parts for note in part.notes]
+        envs = list(dict.fromkeys(part.env for part in parts if part.env))
+        if len(envs) > 1:
+            notes.append(f"the parts come from {' and '.join(envs)}; the default env is the first")
         offsets = np.cumsum([0, *(part.steps for part in parts[:-1])])
         return Dataset(
             observations=np.concatenate([part.observations for part in parts]),
@@ -90,9 +94,9 @@ class Dataset:
                 [p.ends + offset for p, offset in zip(parts, offsets, strict=True)]
             ),
             name="+".join(part.name for part in parts),
-            env=next((part.env for part in parts if part.env), None),
+            env=envs[0] if envs else None,
             benchmark=next((part.benchmark for part in parts if part.benchmark), None),
-            notes=tuple(f"{part.name}: {note}" for part in parts for note in part.notes),
+            notes=tuple(notes),
         )
 
     def best(self, share: float) -> "Dataset":

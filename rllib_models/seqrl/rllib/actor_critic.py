@@ -72,10 +72,10 @@ class ActorCriticLearner(FlatLearner):
         terms = torch.stack([self.policy_loss(log_probs, batch), errors.square(), entropies])
         means = masked_mean(terms, batch["valid"])
         self.terms = dict(zip(("actor_loss", "critic_loss", "entropy"), means, strict=True))
-        return means @ batch["weights"]
+        return means @ batch["term_weights"]
 
     def term_weights(self, critic_scale: float = 1.0) -> Tensor:
-        """A batch's `weights`: those of the actor's loss, the critic's and the entropy."""
+        """Of the actor's loss, the critic's and the entropy. A batch carries them, as they vary."""
         train = self.experiment.train
         weights = [1, train.value_weight * critic_scale, -train.entropy]
         return torch.tensor(weights, device=self.device)

@@ -98,12 +98,17 @@ class DecisionLearner(FlatLearner):
 
     def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, **kwargs)
-        return state if components else state | {"dropout": torch.get_rng_state().numpy()}
+        streams = {"dropout": torch.get_rng_state().numpy()}
+        if self.device.type == "cuda":
+            streams["gpu_dropout"] = torch.cuda.get_rng_state(self.device).numpy()
+        return state if components else state | streams
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
         if "dropout" in state:
             torch.set_rng_state(torch.from_numpy(state["dropout"]))
+        if "gpu_dropout" in state and self.device.type == "cuda":
+            torch.cuda.set_rng_state(torch.from_numpy(state["gpu_dropout"]), self.device)
 
 
 class DecisionTransformerConfig(SeqConfig):

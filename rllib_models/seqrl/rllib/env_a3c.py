@@ -15,7 +15,7 @@ class A3CLearner(ActorCriticLearner):
     def prepare(self, rollout: Rollout, order: Order) -> tuple[Batch, tuple[Moments, Moments]]:
         batch, returns = self.with_targets(rollout.tensors(), self.experiment.train.gae_lambda)
         frames = self.policy.encoder.moments(batch["frames"][:, self.policy.reach :])
-        return batch | {"weights": self.term_weights()}, (frames, returns)
+        return batch | {"term_weights": self.term_weights()}, (frames, returns)
 
     def absorb(self, findings: tuple[Moments, Moments]) -> None:
         self.policy.encoder.normaliser.absorb(findings[0])

@@ -29,6 +29,8 @@ class FlatLearner(TorchLearner):
         self.experiment = self.config.experiment
         self.rng = stream(self.config.root_seed, Purpose.BATCHES)
         self.tally = Tally()
+        self.terms: dict[str, Tensor] = {}
+        """Metrics of the latest loss. A taped loss sets these, as it may not read a value."""
         self.updates = self.non_finite = self._non_finite_in_a_row = 0
         torch.manual_seed(draw_seeds(stream(self.config.root_seed, Purpose.WEIGHTS), 1)[0])
         super().build()
@@ -78,8 +80,7 @@ class FlatLearner(TorchLearner):
         return gradient
 
     def differentiate(self, **batch: Any) -> dict[str, Tensor]:
-        """The gradient, the loss, and the `terms` that computing it set out as metrics."""
-        self.terms: dict[str, Tensor] = {}
+        """The gradient, the loss and its `terms`."""
         loss = self.loss(batch)
         return {"gradient": self.weights.gradient(loss), "loss": loss, **self.terms}
 

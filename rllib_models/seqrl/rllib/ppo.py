@@ -28,7 +28,7 @@ class PPOLearner(ActorCriticLearner):
         batch, returns = self.with_targets(batch, gae_lambda)
         self.policy.returns.absorb(returns)
         error = self._critic_error(batch.pop("errors"), batch["valid"]) if ppo.balance_critic else 1
-        shared: Batch = {"weights": self.term_weights(1 / max(MIN_CRITIC_ERROR, error))}
+        shared: Batch = {"term_weights": self.term_weights(1 / max(MIN_CRITIC_ERROR, error))}
         if ppo.positions == "all":
             pieces, shared["everywhere"] = self._windows(batch), True
         else:

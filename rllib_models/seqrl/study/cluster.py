@@ -47,7 +47,7 @@ def total(parts: list[Node], resource: str) -> float:
     return sum(part.get(resource, 0) for part in parts)
 
 
-def check_nodes(store: Store) -> None:
+def check_nodes(store: Store, say: Callable[[str], None]) -> None:
     """Every node must run this seqrl, and read what the driver writes."""
     nodes = [n for n in _alive() if n["NodeID"] != ray.get_runtime_context().get_node_id()]
     if not nodes:
@@ -81,10 +81,13 @@ def check_nodes(store: Store) -> None:
         (store.folder.path / probe).unlink()
         store.push(probe)
     for node, call in zip(nodes, calls, strict=True):
+        address = node["NodeManagerAddress"]
+        if call not in ready:
+            say(f"warning: {address} was too slow to check, and may lack seqrl or the run folder")
+            continue
         with suppress(ray.exceptions.RayError):  # a node that has just died gets no trials
-            if call in ready:
-                version, is_shared = ray.get(call)
-                _judge(node["NodeManagerAddress"], version, is_shared, store.location)
+            version, is_shared = ray.get(call)
+            _judge(address, version, is_shared, store.location)
 
 
 def source_digest() -> str:

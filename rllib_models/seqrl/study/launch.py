@@ -51,7 +51,7 @@ def launch(
         nodes = possible_nodes(say)
         schedule.nodes = nodes
         requests = [schedule.request(experiment, task) for experiment, task in plan.examples]
-        check_nodes(store)
+        check_nodes(store, say)
         briefing = Briefing(
             name=record["name"],
             location=store.location,

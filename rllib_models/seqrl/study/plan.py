@@ -106,10 +106,6 @@ class Plan:
     def notes(self) -> list[str]:
         return list(dict.fromkeys(note for task in self.tasks.values() for note in task.notes))
 
-    @property
-    def identity(self) -> str:
-        return digest([self.description(), [task.inputs for task in self.tasks.values()]])
-
     def _drawn(self, cells: list[Cell]) -> list[Cell]:
         if not self.tuning.ranges:
             return cells

@@ -1,6 +1,8 @@
 """Deciding whether a study may go on in a folder that already holds one."""
 
+import os
 import shutil
+from contextlib import suppress
 from importlib import metadata
 from pathlib import PurePath
 from typing import Any
@@ -8,7 +10,9 @@ from typing import Any
 import seqrl
 from seqrl.config.experiment import BUDGETS, Experiment
 from seqrl.run_folder import RunFolder
+from seqrl.study.grid import digest
 from seqrl.study.plan import Plan
+from seqrl.study.store import open_store
 from seqrl_envs.errors import InputError
 
 FREE_TO_CHANGE = (
@@ -20,6 +24,21 @@ FREE_TO_CHANGE = (
     "search.gpus",
 )
 PACKAGES = ("ray", "torch", "gymnasium", "numpy", "mujoco", "minigrid", "popgym", "transformers")
+
+
+def default_location(plan: Plan, name: str) -> str:
+    """More seeds extend the study there. Another budget doesn't, as it changes the schedules."""
+    described, seeds = plan.description(), len(plan.seeds)
+    settings = {k: v for k, v in described["settings"].items() if k not in FREE_TO_CHANGE}
+    inputs = [task.inputs for task in plan.tasks.values()]
+    identity = digest([described | {"settings": settings, "seeds": None}, inputs])[:6]
+    location = f"{os.environ.get('SEQRL_RUNS', 'runs').rstrip('/')}/{name}-{identity}"
+    with suppress(OSError):  # taking the folder will name the fault
+        store = open_store(location, copy="probe")
+        store.pull("study.json")
+        if store.folder.exists and store.folder.read()["seeds"] > seeds:
+            return f"{location}-{seeds}"
+    return location
 
 
 def study_record(plan: Plan, folder: RunFolder, name: str) -> dict[str, Any]:

@@ -1,6 +1,5 @@
 """A grid of settings times seeds. Every way to run seqrl builds one of these."""
 
-import os
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,7 +15,7 @@ from seqrl.study.driver import holding
 from seqrl.study.grid import Range, checked_grid
 from seqrl.study.plan import Plan, Tuning
 from seqrl.study.progress import say
-from seqrl.study.resume import is_done, study_record
+from seqrl.study.resume import default_location, is_done, study_record
 from seqrl.study.store import Store, open_store
 from seqrl.study.tasks.base import Given
 from seqrl_envs.errors import InputError, nearest
@@ -86,8 +85,7 @@ class Study:
         """
         plan = Plan(self.experiment, self.grid, self.seeds, self._tuning, self._given)
         name = re.sub(r"[^\w.-]+", "-", self._name or _default_name(plan))[:80].strip("-.") or "run"
-        runs = os.environ.get("SEQRL_RUNS", "runs").rstrip("/")
-        store = open_store(out or f"{runs}/{name}-{plan.identity[:6]}")
+        store = open_store(out or default_location(plan, name))
         with holding(store), ExitStack() as stack:
             record = study_record(plan, store.folder, name)
             for note in plan.notes:

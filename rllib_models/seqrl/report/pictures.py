@@ -10,6 +10,7 @@ from seqrl.report.charts import (
     Chart,
     axis,
     best_cells,
+    by,
     heat_map,
     learning_curves,
     lines,
@@ -176,10 +177,13 @@ def attention(layers: list[list[float]]) -> Chart:
 
 def targets(results: Results) -> Chart | None:
     rows: list[dict[str, Any]] = []
-    ranges = []
+    spans: list[dict[str, Any]] = []
     for trials in best_cells(results):
         done = [trial.result for trial in trials if len(trial.result.get("targets", [])) > 1]
-        ranges += [result["data"][end] for result in done for end in ("return_min", "return_max")]
+        label = results.label(trials[0].cell)
+        for data in [result["data"] for result in done[:1]]:
+            span = {"x": data["return_min"], "x2": data["return_max"], "pixel": 6 * len(spans) + 3}
+            spans.append({"kind": "span", "series": label} | span)
         for seeds in zip(*(result["targets"] for result in done), strict=True):
             earned = [each["return_mean"] for each in seeds]
             point = {
@@ -188,18 +192,19 @@ def targets(results: Results) -> Chart | None:
                 "low": min(earned),
                 "high": max(earned),
             }
-            rows.append({"kind": "line", "series": results.label(trials[0].cell)} | point)
+            rows.append({"kind": "line", "series": label} | point)
     if not rows:
         return None
     ends = min(row["x"] for row in rows), max(row["x"] for row in rows)
-    rows += [{"kind": "ideal", "x": end, "y": end} for end in ends]
-    rows.append({"kind": "span", "x": min(ranges), "x2": max(ranges)})
-    x, y = axis("x", "Requested return"), axis("y", "Achieved return")
+    rows += [{"kind": "ideal", "x": end, "y": end} for end in ends] + spans
+    envs = {trial.result.get("env") for trial in results.trials if trial.result} - {None}
+    where = f" on {envs.pop()}" if len(envs) == 1 else ""
+    x, y = axis("x", "Requested return"), axis("y", f"Achieved return{where}")
     layers = [
         only("span")
         | {
-            "mark": {"type": "rect", "color": "#eeeeee", "clip": True},
-            "encoding": {"x": x, "x2": {"field": "x2"}},
+            "mark": {"type": "rule", "strokeWidth": 4, "clip": True, "y": {"expr": "datum.pixel"}},
+            "encoding": {"x": x, "x2": {"field": "x2"}, "color": by("series")},
         },
         only("ideal")
         | {
@@ -210,7 +215,7 @@ def targets(results: Results) -> Chart | None:
     ]
     return Chart(
         "targets",
-        "Achieved against requested return; the data's returns are shaded",
+        "Achieved against requested return; the bars at the top span the data's returns",
         rows,
         {"layer": layers},
     )

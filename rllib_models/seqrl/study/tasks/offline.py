@@ -46,6 +46,8 @@ class OfflineTask(Task):
                 f"an episode has {longest:,} steps; those past dt.max_timestep share one position",
             )
         self.benchmark = data.benchmark or benchmark_of(self.source.name if self.source else None)
+        if self.benchmark and not data.benchmark:
+            self.notes += ("normalised returns use D4RL's scale, but this is not D4RL's data",)
         self.default_target = (data.benchmark and data.benchmark.target) or self.summary[
             "return_max"
         ]

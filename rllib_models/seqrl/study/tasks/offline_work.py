@@ -42,7 +42,7 @@ class OfflineWork(AlgorithmWork):
                 "return_std": None,
                 "episodes": 0,
             }
-        dt = self.experiment.dt
+        dt, result["env"] = self.experiment.dt, self.source.name
         answers = [
             self._ask(target, draw=0) for target in dt.targets[: None if dt.conditioned else 1]
         ]

@@ -3,8 +3,10 @@
 The seeds then take turns up to each milestone, so that early stopping judges their mean.
 """
 
+import ctypes
 import gc
 import logging
+import platform
 import tempfile
 import uuid
 from dataclasses import dataclass
@@ -47,6 +49,14 @@ def gpu_share(experiment: Experiment, has_gpus: bool) -> float:
     return 0.25 if has_gpus and experiment.algorithm == "dt" else 0.0
 
 
+def _keep_freed_memory() -> None:
+    """glibc would hand each update's activations back to the system, and fault them in again."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold, mallopt = -1, -3, ctypes.CDLL(None).mallopt
+        mallopt(trim_threshold, 2**29)
+        mallopt(mmap_threshold, 2**25)
+
+
 class SeqrlTrial(tune.Trainable):
     @classmethod
     def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
@@ -55,6 +65,7 @@ class SeqrlTrial(tune.Trainable):
     def setup(self, config: dict[str, Any], briefing: Briefing | None = None) -> None:
         assert briefing is not None
         gc.set_threshold(100_000)  # or a fifth of the start goes on collecting during imports
+        _keep_freed_memory()
         logging.getLogger("ray.rllib").setLevel(logging.ERROR)
         self._briefing, self._trials = briefing, list[Trial]()
         self._store = open_store(briefing.location, copy=uuid.uuid4().hex)

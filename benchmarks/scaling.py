@@ -15,6 +15,7 @@ os.environ["OMP_NUM_THREADS"] = "1"
 
 import numpy as np
 import ray
+from timing import rate
 
 from seqrl import Dataset
 from seqrl.offline.d4rl import write_hdf5
@@ -31,13 +32,9 @@ def megabytes(kind="VmHWM"):
     return int(re.search(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024e-6
 
 
-def milliseconds_each(work, seconds=5):
+def milliseconds_each(work):
     """CPU time of this process for each unit that `work` gives."""
-    work()
-    units, start, deadline = 0, time.process_time(), time.perf_counter() + seconds
-    while time.perf_counter() < deadline:
-        units += work()
-    return 1e3 * (time.process_time() - start) / units
+    return 1e3 / rate(work, seconds=5)
 
 
 def cost_of(algorithm, unit):

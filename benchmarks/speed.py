@@ -16,7 +16,7 @@ import numpy as np
 import speed_peers as peers
 import torch
 from ray import tune
-from speed_peers import cpu_seconds
+from timing import cpu_seconds, rate
 
 from seqrl import Experiment, Results, Study
 from seqrl.rllib import PPOConfig
@@ -73,7 +73,7 @@ def trial(preset, settings, dataset=None, **budget):
 
 def sampling(seconds):
     algorithm = PPOConfig().settings(PPO | {"steps": 10**9}).build_algo()
-    return peers.rate(lambda: algorithm.sample()[0].steps, seconds, children=True)
+    return rate(lambda: algorithm.sample()[0].steps, seconds, children=True)
 
 
 def time_to_recall(seed):

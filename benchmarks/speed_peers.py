@@ -1,17 +1,16 @@
 """The peers in speed.py, with seqrl's env, layer sizes, batches and update counts."""
 
 import time
-from contextlib import suppress
 
 import gymnasium as gym
 import numpy as np
-import psutil
 import torch
 from ray.rllib.algorithms import dqn, ppo
 from ray.rllib.core.rl_module.default_model_config import DefaultModelConfig
 from stable_baselines3 import DQN, PPO
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from timing import rate
 from torch import nn
 
 from seqrl import Dataset
@@ -19,24 +18,6 @@ from seqrl import Dataset
 STOCK_MLP = DefaultModelConfig(
     fcnet_hiddens=[32, 64, 32], head_fcnet_hiddens=[], vf_share_layers=True
 )
-
-
-def cpu_seconds(children):
-    """With `children`, of Ray's processes too. A peer that needs no Ray isn't charged for them."""
-    total = time.process_time()
-    for child in psutil.Process().children(recursive=True) if children else ():
-        with suppress(psutil.Error):
-            total += sum(child.cpu_times()[:4])  # with those of its children that have ended
-    return total
-
-
-def rate(work, seconds, children=False):
-    """`work` gives the steps that it took. Its first call warms up."""
-    work()
-    steps, start, deadline = 0, cpu_seconds(children), time.perf_counter() + seconds
-    while time.perf_counter() < deadline:
-        steps += work()
-    return steps / (cpu_seconds(children) - start)
 
 
 class SameMLP(BaseFeaturesExtractor):

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_map_only
+from torch.utils._pytree import tree_leaves, tree_map_only
 
 MAX_BYTES = 2**26  # past this the kernels are all the cost, and a tape only holds memory
 MAX_TAPES = 4
@@ -195,16 +195,17 @@ def _bound(call: _Call, wanted: set[int]) -> Kernel:
 
 def _without_onednn(call: _Call) -> _Call:
     """oneDNN takes longer to set up a small GELU than torch takes to run it, and shuns strides."""
-    tensors = list(_tensors(call))
     if "gelu" not in call.op.__name__ or call.result.numel() > SMALL_GELU:
         return call
-    if not all(tensor.is_contiguous() and tensor.numel() % 2 == 0 for tensor in tensors):
+    if not all(tensor.is_contiguous() and tensor.numel() % 2 == 0 for tensor in _tensors(call[1:])):
         return call
     return _Call(call.op, *tree_map_only(Tensor, lambda x: x.view(-1, 2).T, call[1:]))
 
 
 def _as_own_tensors(arguments: dict[str, Any]) -> dict[str, Any]:
-    return tree_map_only(np.ndarray, lambda array: torch.tensor(array.copy()), arguments)
+    return tree_map_only(
+        np.ndarray, lambda array: torch.tensor(np.asarray(array, order="C")), arguments
+    )
 
 
 def _as_arrays(values: dict[str, Any]) -> Arrays:
@@ -215,9 +216,5 @@ def _memory(nested: Any) -> set[int]:
     return {tensor.untyped_storage().data_ptr() for tensor in _tensors(nested)} - {0}
 
 
-def _tensors(nested: Any) -> Iterator[Tensor]:
-    if isinstance(nested, Tensor):
-        yield nested
-    elif isinstance(nested, list | tuple | dict):
-        for item in nested.values() if isinstance(nested, dict) else nested:
-            yield from _tensors(item)
+def _tensors(nested: Any) -> list[Tensor]:
+    return [leaf for leaf in tree_leaves(nested) if isinstance(leaf, Tensor)]

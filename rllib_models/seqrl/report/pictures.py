@@ -181,7 +181,8 @@ def targets(results: Results) -> Chart | None:
     for trials in best_cells(results):
         done = [trial.result for trial in trials if len(trial.result.get("targets", [])) > 1]
         label = results.label(trials[0].cell)
-        for data in [result["data"] for result in done[:1]]:
+        if done:
+            data = done[0]["data"]
             span = {"x": data["return_min"], "x2": data["return_max"], "pixel": 6 * len(spans) + 3}
             spans.append({"kind": "span", "series": label} | span)
         for seeds in zip(*(result["targets"] for result in done), strict=True):

@@ -98,10 +98,12 @@ class DecisionLearner(FlatLearner):
 
     def get_state(self, components: Any = None, **kwargs: Any) -> dict[str, Any]:
         state = super().get_state(components, **kwargs)
+        if components:
+            return state
         streams = {"dropout": torch.get_rng_state().numpy()}
         if self.device.type == "cuda":
             streams["gpu_dropout"] = torch.cuda.get_rng_state(self.device).numpy()
-        return state if components else state | streams
+        return state | streams
 
     def set_state(self, state: dict[str, Any]) -> None:
         super().set_state(state)
